@@ -40,6 +40,7 @@ class Space:
     search: str
     dimensions: dict[str, list | Range]
     fusion_rules: list[str]  # all scored from each trained model, so not a dimension
+    document: dict[str, Any]  # as it was read
 
     def grid(self) -> list[Point]:
         choices = [values for values in self.dimensions.values() if isinstance(values, list)]
@@ -81,7 +82,7 @@ def parse_space(document: dict[str, Any], config: Any) -> Space:
             raise GazecastError(f"a grid needs a list of values for {key}, not a range")
         if (size := size * len(values)) > _MAX_GRID:
             raise GazecastError(f"the grid has more than {_MAX_GRID:,} points")
-    return Space(document["task"], document["search"], dimensions, rules)
+    return Space(document["task"], document["search"], dimensions, rules, document)
 
 
 def _dimension(key: str, values: Any, config: Any) -> list | Range:

@@ -1,4 +1,4 @@
-"""A whole sweep: budget, trials, and the winner's one test."""
+"""A whole sweep: its budget, its trials and its report."""
 
 import logging
 import math
@@ -12,16 +12,18 @@ from gazecast.ray_cluster import ray_session
 from gazecast.report import publish
 from gazecast.results import Result
 from gazecast.runs import Run
-from gazecast.training.checkpoints import copy_checkpoint, delete_checkpoints
+from gazecast.training.checkpoints import delete_checkpoints
 from tuning.leaderboard import Leaderboard
 from tuning.space import Point, Space
 from tuning.targets import ActivityTarget, GazeTarget
-from tuning.trials import RUNGS, Plan, Record
+from tuning.trials import RUNGS, Plan
+from tuning.winner import finish_winner
 
-_WINNER_S = 50  # set aside for calibrating and testing the winner
+_TEST_S = 50  # set aside for calibrating and testing the winner
+_SEARCH_SHARE = 0.6  # of the other time; the winner trains on in the rest
 _START_S = 15  # for the trials' processes to start
 _VALIDATION_SHARE = 0.25  # of a trial's time
-_MEAN_SHARE_TRAINED = 0.7  # of a full trial, under ASHA
+_MEAN_SHARE_TRAINED = 0.55  # of a full trial, under ASHA
 
 log = logging.getLogger(__name__)
 
@@ -29,9 +31,12 @@ log = logging.getLogger(__name__)
 def run_sweep(config: Any, space: Space, trials: int | None, store: Store, run: Run, started: float) -> Result:
     """`train.minutes` bounds the whole sweep, counted from `started`; `train.steps` bounds each trial."""
     target = (GazeTarget if space.task == "gaze" else ActivityTarget)(store.folder, space.fusion_rules)
+    target.check(config)
+    run.start(config, "sweep", space=space.document, trials=trials)
     config, board = target.prepare(config, run, list(space.dimensions)), Leaderboard(run.folder, space)
     budget_s = 60 * (config.train.minutes or math.inf)
-    deadline = started + budget_s - min(_WINNER_S, budget_s / 4)
+    training_s, trains_on = max(budget_s - _TEST_S, 0.75 * budget_s), space.search == "optuna" and budget_s < math.inf
+    deadline = started + training_s * (_SEARCH_SHARE if trains_on else 1)
 
     planned = _distinct([space.default_point(config), *(space.grid() if space.search == "grid" else ())])
     total = len(planned) if space.search == "grid" or not space.dimensions else trials or 12
@@ -63,11 +68,11 @@ def run_sweep(config: Any, space: Space, trials: int | None, store: Store, run: 
         raise GazecastError(
             "\n".join(["no trial gave a score", *(result.notes[:3] or ["give the sweep more --minutes"])])
         )
-    tested = _test_winner(Plan(target, config, str(run), rungs, deadline), best)
-    tested.table.title = f"The winner, {best['name']}. {tested.table.title}"
+    until = started + training_s if trains_on else None
+    tested = finish_winner(Plan(target, config, str(run), rungs, deadline), best, until)
     result.more_tables.append(tested.table)
-    result.notes += [*tested.notes, f"The winner is the run {run}/best."]
-    result.facts.update(best=best["name"], run=f"{run}/best")
+    result.notes += tested.notes
+    result.facts.update(tested.facts)
     publish(result, run.folder)
     return result
 
@@ -83,13 +88,3 @@ def _trial_minutes(run: Run, deadline: float, trials: int, at_once: int, stops_e
         training_s = max(4, each_s * (1 - _VALIDATION_SHARE) / (_MEAN_SHARE_TRAINED if stops_early else 1))
         run.folder.write_json("budget.json", {"trial_minutes": training_s / 60 if math.isfinite(deadline) else None})
     return run.folder.read_json("budget.json")["trial_minutes"]  # type: ignore[no-any-return]
-
-
-def _test_winner(plan: Plan, best: Record) -> Result:
-    winner = Run(f"{plan.folder}/best")
-    limits = {"train.steps": best["steps"], "train.minutes": None}
-    config = updated(plan.config, {**best["config"], **limits})
-    delete_checkpoints(winner)
-    plan.target.start(config, winner)
-    copy_checkpoint(plan.run_of(best["name"]), winner)
-    return plan.target.test(config, winner)

@@ -50,7 +50,6 @@ def sweep(
     searched = parse_space(document, config)
     store = open_store(config.data)
     config = with_data_resolved(config, store)
-    run.start(config, "sweep", space=document, trials=trials)
     show(run_sweep(config, searched, trials, store, run, started), json_path)
 
 

@@ -36,8 +36,12 @@ class Target(ABC):
     fusion_rules: Sequence[Any] = ()
 
     @abstractmethod
+    def check(self, config: Any) -> None:
+        """Refuse data that cannot be trained on."""
+
+    @abstractmethod
     def prepare(self, config: Any, sweep: Run, searched: Sequence[str]) -> Any:
-        """Check the data and make what all trials share. Returns the config that they start from."""
+        """Make what all trials share. Returns the config that they start from."""
 
     @abstractmethod
     def start(self, config: Any, run: Run) -> None: ...
@@ -62,10 +66,12 @@ class Target(ABC):
 
 
 class GazeTarget(Target):
+    def check(self, config: Any) -> None:
+        store = Store(self.store)
+        log.info("%s", gaze.checked_splits(gaze.resolved(config, store), store).summary)
+
     def prepare(self, config: Any, sweep: Run, searched: Sequence[str]) -> Any:
-        config = gaze.resolved(config, Store(self.store))
-        log.info("%s", gaze.checked_splits(config, Store(self.store)).summary)
-        return config
+        return gaze.resolved(config, Store(self.store))
 
     def start(self, config: Any, run: Run) -> None:
         gaze.start_run(config, Store(self.store), run)
@@ -84,14 +90,17 @@ class GazeTarget(Target):
 
 
 class ActivityTarget(Target):
-    def prepare(self, config: Any, sweep: Run, searched: Sequence[str]) -> Any:
+    def check(self, config: Any) -> None:
         store = Store(self.store)
         labels_of(split_store(store, config.data, store.has_video))
         comparison.arms_for(config.activity.gaze, False, store)
+
+    def prepare(self, config: Any, sweep: Run, searched: Sequence[str]) -> Any:
         if config.activity.gaze != "anticipated" and "activity.gaze" not in searched:
             return config
         shorter = updated(config, {"train.minutes": config.train.minutes and config.train.minutes / 5})
-        return updated(config, {"activity.gaze_run": comparison.with_gaze_run(shorter, store, sweep).activity.gaze_run})
+        gaze_run = comparison.with_gaze_run(shorter, Store(self.store), sweep).activity.gaze_run
+        return updated(config, {"activity.gaze_run": gaze_run})
 
     def start(self, config: Any, run: Run) -> None:
         arm.start_arm(config, Store(self.store), run)

@@ -10,6 +10,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from gazecast.results import Curve
 from gazecast.storage import Folder
 
+HISTORY = "history.jsonl"
 _POINTS = 200
 
 
@@ -19,7 +20,7 @@ class HistoryFiles:
         self._charted = 0
 
     def write(self, history: list[dict[str, Any]]) -> None:
-        self._folder.write("history.jsonl", "".join(json.dumps(record) + "\n" for record in history))
+        self._folder.write(HISTORY, "".join(json.dumps(record) + "\n" for record in history))
         # TensorBoard reads a file only once, so each stretch of steps gets its own, named after its first step.
         name = f"events.out.tfevents.{self._charted:010}.gazecast"
         if not self._charted:
