@@ -10,8 +10,8 @@ import typer
 from gazecast.cli import options
 from gazecast.config import DataConfig
 from gazecast.data.prepare import open_store
-from gazecast.results import Column, Result, Table
-from gazecast.terminal import show
+from gazecast.results import Column, Result, Table, cell_text
+from gazecast.terminal import console, show
 
 _GROUPS = ("models", "video", "metrics", "workers")
 _COLUMNS = [
@@ -31,7 +31,11 @@ def main(
     if unknown := set(groups or ()) - set(_GROUPS):
         raise typer.BadParameter(f"{unknown.pop()} is none of {', '.join(_GROUPS)}")
     store = open_store(DataConfig(data, fps))
-    rows = [row for group in groups or _GROUPS for row in getattr(import_module(f"benchmarks.{group}"), group)(store)]
+    rows = []
+    for group in groups or _GROUPS:
+        for row in getattr(import_module(f"benchmarks.{group}"), group)(store):
+            console.print(row["name"], *(cell_text(row, column, False) for column in _COLUMNS), style="dim")
+            rows.append(row)
     hardware = torch.cuda.get_device_name() if torch.cuda.is_available() else f"{os.cpu_count()} CPU cores"
     show(Result(Table(f"Speed on {hardware}, torch {torch.__version__}", _COLUMNS, rows)), json_path)
 

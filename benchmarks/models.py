@@ -31,9 +31,7 @@ class Subject:
 
     def __init__(self, name: str, store: Store, folder: str) -> None:
         self.run, self.team = Run(folder), Team(pick_device())
-        self.config = start_run(
-            updated(preset(name), {"evaluation.calibration_windows": 8, "train.cuda_graphs": True}), store, self.run
-        )
+        self.config = start_run(updated(preset(name), {"evaluation.calibration_windows": 8}), store, self.run)
         self.task, baselines = build_task(self.config, store, self.run, self.team)
         self.run.save_tensors(WEIGHTS, Forecaster(self.config.model, self.task.network, baselines).state_dict())
 

@@ -82,7 +82,7 @@ class TrainConfig:
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     compile: bool = False
-    cuda_graphs: bool = False  # replay the step as one graph, on a single GPU
+    cuda_graphs: bool = True  # replay the step as one graph, on a single GPU
     init: str | None = None  # a run to fine-tune
 
 

@@ -36,7 +36,7 @@ class Graphed:
             return result
         if self._calls == _WARM_UP_CALLS + 1:
             self._argument = _cloned(argument)
-            with torch.cuda.graph(self._graph, stream=self._stream):
+            with torch.cuda.graph(self._graph, stream=self._stream, capture_error_mode="thread_local"):
                 self._result = self._function(self._argument)
         for kept, new in zip(_tensors(self._argument), _tensors(argument), strict=True):
             kept.copy_(new, non_blocking=True)

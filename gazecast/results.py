@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,10 @@ class Column(NamedTuple):
     heading: str
     format: str = ""  # a format specification, such as ".3f"
     interval: bool = False  # show the row's `intervals[key]` in the terminal too
+
+    def text(self, value: Any) -> str:
+        """Formatted, and never as a negative zero."""
+        return format(value, re.sub(r"^\+?", r"\g<0>z", self.format) if isinstance(value, float) else self.format)
 
 
 @dataclass
@@ -77,8 +82,8 @@ def cell_text(row: dict[str, Any], column: Column, with_interval: bool) -> str:
     if value is None:
         return "-"
     interval = row.get("intervals", {}).get(column.key) if with_interval else None
-    text = value if isinstance(value, str) else format(value, column.format)
-    return f"{text} [{interval[0]:{column.format}}, {interval[1]:{column.format}}]" if interval else text
+    text = value if isinstance(value, str) else column.text(value)
+    return f"{text} [{column.text(interval[0])}, {column.text(interval[1])}]" if interval else text
 
 
 def _without_nan(value: Any) -> Any:

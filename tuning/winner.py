@@ -31,8 +31,8 @@ def finish_winner(plan: Plan, best: Record, until: float | None) -> Result:
     history = [json.loads(line) for line in winner.folder.read(HISTORY).splitlines()]
     score = max(record["validation"]["score"] for record in history if "validation" in record)
     result.table.title = f"The winner, {best['name']}. {result.table.title}"
-    result.notes.append(
-        f"The winner trained {len(history):,} steps and validated at {score:.3f}. It is the run {winner}."
+    result.notes.insert(
+        0, f"The winner trained {len(history):,} steps and validated at {score:.3f}. It is the run {winner}."
     )
     result.facts = {"best": best["name"], "best_score": score, "run": str(winner)}
     return result

@@ -5,9 +5,9 @@ import numpy as np
 
 
 def with_heat(frame: np.ndarray, density: np.ndarray) -> np.ndarray:
-    """An RGB frame with a map over it, scaled to the map's own peak."""
+    """An RGB frame with a map over it, scaled to the map's own range."""
     size = frame.shape[1::-1]
-    strength = np.sqrt(density / density.max()).astype(np.float32)
+    strength = np.sqrt((density - density.min()) / density.max()).astype(np.float32)
     colours = cv2.applyColorMap((80 + 175 * strength).astype(np.uint8), cv2.COLORMAP_INFERNO)[..., ::-1]
     opacity = cv2.resize(0.75 * strength, size)
     return cv2.blendLinear(frame, cv2.resize(colours, size), 1 - opacity, opacity)

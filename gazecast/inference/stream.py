@@ -1,8 +1,8 @@
 """Anticipating gaze step by step, as frames and gaze samples arrive."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import cv2
@@ -12,6 +12,7 @@ import torch
 from gazecast.config import InputKind
 from gazecast.data.batches import FRAME_LAGS, GAZE_HISTORY, Inputs, to_device
 from gazecast.errors import GazecastError
+from gazecast.graphs import Graphed
 from gazecast.models import maps, pretrained
 from gazecast.runs import Run
 from gazecast.team import pick_device
@@ -60,6 +61,7 @@ class Stream:
         if inputs is not None and inputs not in self.kinds:
             raise GazecastError(f"{self.run} cannot take {inputs!r} as inputs; it serves {', '.join(self.kinds)}")
         self._fixed_kind = inputs
+        self._graphs: dict[InputKind, Graphed] = {}
         self.reset()
 
     @property
@@ -99,7 +101,7 @@ class Stream:
         usable = [kind for kind in self.kinds if has_gaze or "gaze" not in kind] or self.kinds
         return self._fixed_kind or usable[-1]
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def advance(self, frames: Sequence[np.ndarray], gaze: np.ndarray, kind: InputKind) -> np.ndarray:
         """Push several steps: frames `[steps, size, size, 3]` for each of `frame_sizes`, and gaze `[steps, 2]`."""
         steps = np.arange(len(gaze))[:, None]
@@ -114,4 +116,13 @@ class Stream:
             features = self._encoder(to_device(frames[1], self._device)) if self._encoder else None
         past_gaze = to_device(all_gaze[steps + GAZE_HISTORY - np.arange(GAZE_HISTORY)], self._device)
         inputs = Inputs(past_gaze.new_zeros(len(gaze), dtype=torch.long), past_gaze, lagged, features)
-        return np.asarray(self._forecaster(inputs, kind).cpu().numpy())
+        return np.asarray(self._pass(kind, len(gaze))(inputs).cpu().numpy())
+
+    def _pass(self, kind: InputKind, steps: int) -> Callable[[Inputs], torch.Tensor]:
+        """On a GPU, single steps replay a graph, as their kernels take longer to launch than to run."""
+        eager = partial(self._forecaster, kind=kind)
+        if self._device.type != "cuda" or steps > 1:
+            return eager
+        if kind not in self._graphs:
+            self._graphs[kind] = Graphed(eager)
+        return self._graphs[kind]

@@ -1,7 +1,8 @@
 """Deep Future Gaze (Zhang et al., TPAMI 2019), layer for layer. Width 128 is the published size."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -11,7 +12,7 @@ from torch.nn import functional
 from gazecast.config import FusionRule, InputKind, ModelConfig
 from gazecast.models.fusion import Fusion
 from gazecast.models.network import Anticipation, Generated, Network, Pathways, View
-from gazecast.models.thin_layers import ThinUpsample
+from gazecast.models.thin_layers import Convolution, ThinDownsample, ThinUpsample
 
 _TIME_SCALE = 16  # four layers each double the frames; a length in between is cut from the next multiple
 
@@ -24,14 +25,14 @@ class DFG(Network):
         super().__init__()
         self.config = config
         width, length = config.width, config.output_length
-        self.encoder = _downward(nn.Conv2d, nn.BatchNorm2d, width, leak=0)
+        self.encoder = _downward(nn.Conv2d(3, width, 4, 2, 1), partial(nn.Conv2d, padding=1), nn.BatchNorm2d, leak=0)
         self.foreground = _stream(width, length, 4)  # three colours and the mask
         self.background = _stream(width, length, 3) if config.two_streams else _static_background(width)
         self.saliency = nn.Sequential(
-            *(nn.Conv3d(3, width, 3, 1, 1), nn.ReLU(inplace=True)),
-            *(nn.Conv3d(width, 2 * width, 4, 2, 1), nn.ReLU(inplace=True)),
-            *(nn.Conv3d(2 * width, 2 * width, 3, 1, 1), nn.ReLU(inplace=True)),
-            *(nn.Conv3d(2 * width, 2 * width, 3, 1, 1), nn.ReLU(inplace=True)),
+            *(Convolution(3, width, 3, 1), nn.ReLU(inplace=True)),
+            *(Convolution(width, 2 * width, 4, 2), nn.ReLU(inplace=True)),
+            *(Convolution(2 * width, 2 * width, 3, 1), nn.ReLU(inplace=True)),
+            *(Convolution(2 * width, 2 * width, 3, 1), nn.ReLU(inplace=True)),
             ThinUpsample(2 * width, 1),
         )
         self.prior = _stream(width, length, 1)
@@ -76,7 +77,7 @@ class DFG(Network):
 class Discriminator(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.layers = _downward(nn.Conv3d, nn.BatchNorm3d, config.width, leak=0.2)
+        self.layers = _downward(ThinDownsample(3, config.width), Convolution, nn.BatchNorm3d, leak=0.2)
         self.layers.append(nn.Conv3d(8 * config.width, 2, (math.ceil(config.output_length / _TIME_SCALE), 4, 4)))
         _initialise(self, config.width)
 
@@ -85,11 +86,11 @@ class Discriminator(nn.Module):
         return real - fake
 
 
-def _downward(convolution: type[nn.Module], norm: type[nn.Module], width: int, leak: float) -> nn.Sequential:
+def _downward(first: nn.Conv2d | nn.Conv3d, convolution: Callable, norm: type[nn.Module], leak: float) -> nn.Sequential:
     activation = nn.LeakyReLU(leak, inplace=True) if leak else nn.ReLU(inplace=True)
-    layers = nn.Sequential(convolution(3, width, 4, 2, 1), activation)
-    for narrow, wide in pairwise(width * factor for factor in (1, 2, 4, 8)):
-        layers.extend([convolution(narrow, wide, 4, 2, 1), norm(wide, eps=1e-3), activation])
+    layers = nn.Sequential(first, activation)
+    for narrow, wide in pairwise(first.out_channels * factor for factor in (1, 2, 4, 8)):
+        layers.extend([convolution(narrow, wide, 4, 2), norm(wide, eps=1e-3), activation])
     return layers
 
 

@@ -114,8 +114,7 @@ class Forecaster(Calibrated):
 
     def forward(self, inputs: Inputs, kind: InputKind, horizon: int | None = None) -> Tensor:
         """Calibrated log densities `[batch, horizon, 64, 64]`. A shorter `horizon` than the model's saves work."""
-        steps = self._steps()[:horizon]
-        pathways = self.network(View.of(inputs, self.baselines.log_prior), [kind], steps).pathways[kind]
+        steps, pathways = self._steps()[:horizon], self._pathways(inputs, kind, horizon)
         floor = self.baselines.around_last_gaze(inputs)[:, :horizon] if "gaze" in kind else self.baselines.log_prior
         return self._density(
             f"model/{kind}", self.network.fuse(pathways, kind, steps, self.config.fusion), floor, inputs
@@ -160,5 +159,5 @@ class Forecaster(Calibrated):
     def _steps(self) -> Tensor:
         return torch.arange(self.config.horizon, device=self.baselines.log_prior.device)
 
-    def _pathways(self, inputs: Inputs, kind: InputKind) -> Pathways:
-        return self.network(View.of(inputs, self.baselines.log_prior), [kind], self._steps()).pathways[kind]
+    def _pathways(self, inputs: Inputs, kind: InputKind, horizon: int | None = None) -> Pathways:
+        return self.network(View.of(inputs, self.baselines.log_prior), [kind], self._steps()[:horizon]).pathways[kind]

@@ -1,4 +1,4 @@
-"""A result as files: one self-contained HTML page, and its table as JSON, CSV and LaTeX."""
+"""A result as files: one self-contained HTML page, and its tables as JSON, CSV and LaTeX."""
 
 import re
 
@@ -17,9 +17,11 @@ _LATEX_WORDS |= {"λ": r"$\lambda$", "±": r"$\pm$", "<": "$<$", ">": "$>$", "["
 def publish(result: Result, folder: Folder, stem: str = "report") -> str:
     """Write the files, and return the page's address."""
     folder.write(f"{stem}.json", result.to_json())
-    with folder.writing(f"{stem}.csv") as path:
-        write_csv(path, *_csv_cells(result.table))
-    folder.write(f"{stem}.tex", latex(result.table))
+    further = {f"{stem}-{number}": table for number, table in enumerate(result.more_tables, 2)}
+    for name, table in ({stem: result.table} | further).items():
+        with folder.writing(f"{name}.csv") as path:
+            write_csv(path, *_csv_cells(table))
+        folder.write(f"{name}.tex", latex(table))
     folder.write(f"{stem}.html", html(result))
     return f"{folder}/{stem}.html"
 
