@@ -21,6 +21,11 @@ def _up(width: int, channels: int) -> nn.Sequential:
     return layers.append(nn.ConvTranspose3d(width, channels, 4, 2, 1))
 
 
+def plain_discriminator(width: int) -> nn.Sequential:
+    layers = _down(width, nn.Conv3d, nn.BatchNorm3d, nn.LeakyReLU(0.2))
+    return layers.extend([nn.Conv3d(8 * width, 2, (2, 4, 4)), nn.Flatten()])
+
+
 class PlainDFG(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -49,8 +54,7 @@ class PlainStep:
 
     def __init__(self, width: int, batch: int, device: torch.device, autocast: bool) -> None:
         self.network = PlainDFG(width).to(device)
-        self.discriminator = _down(width, nn.Conv3d, nn.BatchNorm3d, nn.LeakyReLU(0.2))
-        self.discriminator.extend([nn.Conv3d(8 * width, 2, (2, 4, 4)), nn.Flatten()]).to(device)
+        self.discriminator = plain_discriminator(width).to(device)
         self.optimisers = [
             torch.optim.Adam(part.parameters(), 5e-5, (0.5, 0.999)) for part in (self.discriminator, self.network)
         ]

@@ -12,7 +12,7 @@ from torch.nn import functional
 from gazecast.config import FusionRule, InputKind, ModelConfig
 from gazecast.models.fusion import Fusion
 from gazecast.models.network import Anticipation, Generated, Network, Pathways, View
-from gazecast.models.thin_layers import Convolution, ThinDownsample, ThinUpsample
+from gazecast.models.quick_layers import Downsample, Norm, Upsample, as_blocks, rectified, rectified_as_blocks
 
 _TIME_SCALE = 16  # four layers each double the frames; a length in between is cut from the next multiple
 
@@ -25,16 +25,10 @@ class DFG(Network):
         super().__init__()
         self.config = config
         width, length = config.width, config.output_length
-        self.encoder = _downward(nn.Conv2d(3, width, 4, 2, 1), partial(nn.Conv2d, padding=1), nn.BatchNorm2d, leak=0)
+        self.encoder = _downward(partial(nn.Conv2d, kernel_size=4, stride=2, padding=1), nn.BatchNorm2d, width, leak=0)
         self.foreground = _stream(width, length, 4)  # three colours and the mask
         self.background = _stream(width, length, 3) if config.two_streams else _static_background(width)
-        self.saliency = nn.Sequential(
-            *(Convolution(3, width, 3, 1), nn.ReLU(inplace=True)),
-            *(Convolution(width, 2 * width, 4, 2), nn.ReLU(inplace=True)),
-            *(Convolution(2 * width, 2 * width, 3, 1), nn.ReLU(inplace=True)),
-            *(Convolution(2 * width, 2 * width, 3, 1), nn.ReLU(inplace=True)),
-            ThinUpsample(2 * width, 1),
-        )
+        self.saliency = Saliency(width)
         self.prior = _stream(width, length, 1)
         self.fusion = Fusion(length, initial_weight=0.5)
         _initialise(self, width)
@@ -74,10 +68,30 @@ class DFG(Network):
         return Discriminator(self.config)
 
 
+class Saliency(nn.Sequential):
+    """Holds the published layers, and runs each convolution and its ReLU as one."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(
+            *(nn.Conv3d(3, width, 3, 1, 1), nn.ReLU()),
+            *(nn.Conv3d(width, 2 * width, 4, 2, 1), nn.ReLU()),
+            *(nn.Conv3d(2 * width, 2 * width, 3, 1, 1), nn.ReLU()),
+            *(nn.Conv3d(2 * width, 2 * width, 3, 1, 1), nn.ReLU()),
+            Upsample(2 * width, 1),
+        )
+
+    def forward(self, video: Tensor) -> Tensor:
+        first, halving, *middle, doubling = (layer for layer in self if not isinstance(layer, nn.ReLU))
+        x = rectified(rectified_as_blocks(video, first.weight, first.bias), as_blocks(halving.weight), halving.bias)
+        for layer in middle:
+            x = rectified(x, layer.weight, layer.bias, padding=1)
+        return doubling(x)
+
+
 class Discriminator(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.layers = _downward(ThinDownsample(3, config.width), Convolution, nn.BatchNorm3d, leak=0.2)
+        self.layers = _downward(Downsample, Norm, config.width, leak=0.2)
         self.layers.append(nn.Conv3d(8 * config.width, 2, (math.ceil(config.output_length / _TIME_SCALE), 4, 4)))
         _initialise(self, config.width)
 
@@ -86,20 +100,22 @@ class Discriminator(nn.Module):
         return real - fake
 
 
-def _downward(first: nn.Conv2d | nn.Conv3d, convolution: Callable, norm: type[nn.Module], leak: float) -> nn.Sequential:
-    activation = nn.LeakyReLU(leak, inplace=True) if leak else nn.ReLU(inplace=True)
-    layers = nn.Sequential(first, activation)
-    for narrow, wide in pairwise(first.out_channels * factor for factor in (1, 2, 4, 8)):
-        layers.extend([convolution(narrow, wide, 4, 2), norm(wide, eps=1e-3), activation])
+def _downward(
+    halving: Callable[[int, int], nn.Module], norm: type[nn.Module], width: int, leak: float
+) -> nn.Sequential:
+    activation = nn.LeakyReLU(leak) if leak else nn.ReLU()
+    layers = nn.Sequential(halving(3, width), activation)
+    for narrow, wide in pairwise(width * factor for factor in (1, 2, 4, 8)):
+        layers.extend([halving(narrow, wide), norm(wide, eps=1e-3), activation])
     return layers
 
 
 def _stream(width: int, length: int, out_channels: int) -> nn.Sequential:
     spread_in_time = nn.ConvTranspose3d(8 * width, 8 * width, (math.ceil(length / _TIME_SCALE), 1, 1))
-    layers = nn.Sequential(spread_in_time, nn.BatchNorm3d(8 * width), nn.ReLU(inplace=True))
+    layers = nn.Sequential(spread_in_time, Norm(8 * width), nn.ReLU())
     for wide, narrow in pairwise(width * factor for factor in (8, 4, 2, 1)):
-        layers.extend([nn.ConvTranspose3d(wide, narrow, 4, 2, 1), nn.BatchNorm3d(narrow), nn.ReLU(inplace=True)])
-    return layers.append(ThinUpsample(width, out_channels))
+        layers.extend([Upsample(wide, narrow), Norm(narrow), nn.ReLU()])
+    return layers.append(Upsample(width, out_channels))
 
 
 def _static_background(width: int) -> nn.Sequential:
@@ -107,7 +123,7 @@ def _static_background(width: int) -> nn.Sequential:
     doubling = ((1, 4, 4), (1, 2, 2), (0, 1, 1))
     layers = nn.Sequential()
     for wide, narrow in pairwise(width * factor for factor in (8, 4, 2, 1)):
-        layers.extend([nn.ConvTranspose3d(wide, narrow, *doubling), nn.BatchNorm3d(narrow), nn.ReLU(inplace=True)])
+        layers.extend([nn.ConvTranspose3d(wide, narrow, *doubling), Norm(narrow), nn.ReLU()])
     return layers.append(nn.ConvTranspose3d(width, 3, *doubling))
 
 
@@ -121,7 +137,7 @@ def _packed(video: Tensor, multiple: int) -> Tensor:
 def _initialise(module: nn.Module, width: int) -> None:
     """The authors' scheme at width 128. Narrower layers get larger weights, which keeps each layer's gain."""
     for layer in module.modules():
-        if isinstance(layer, nn.BatchNorm2d | nn.BatchNorm3d):
+        if isinstance(layer, nn.BatchNorm2d):
             nn.init.normal_(layer.weight, 1, 0.02)
         elif isinstance(layer, nn.Conv2d | nn.Conv3d | nn.ConvTranspose3d) and layer.bias is not None:
             nn.init.normal_(layer.weight, 0, 0.01 * math.sqrt(128 / width))

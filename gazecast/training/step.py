@@ -19,7 +19,6 @@ class Stepper:
     def __init__(self, task: Task, config: TrainConfig, team: Team) -> None:
         self._config, self._team = config, team
         on_gpu = team.device.type == "cuda"
-        torch.backends.cudnn.benchmark = True
         parameters = [parameter for parameter in task.parameters() if parameter.requires_grad]
         hidden = _hidden_matrices(task.network) if config.optimiser == "muon" else []
         rest = [parameter for parameter in parameters if not any(parameter is matrix for matrix in hidden)]

@@ -31,15 +31,9 @@ def add_analyses(result: Result, bench: Bench, windows: Windows, row: str, last_
     horizon, splits = bench.config.model.horizon, bench.batcher.splits
     positions, _ = bench.batcher.ahead(windows, horizon)
     frames, stride = splits.store.frames(), max(1, horizon // 4)
+    firsts = np.arange(0, horizon - stride, stride)
     camera = np.array(
-        [
-            list(
-                map(
-                    camera_motion, *(frames.take(steps[offset::stride][: (horizon - 1) // stride]) for offset in (0, 1))
-                )
-            )
-            for steps in positions
-        ]
+        [list(map(camera_motion, frames.take(steps[firsts]), frames.take(steps[firsts + 1]))) for steps in positions]
     )
     camera *= 100 * splits.store.fps
     measures = {"camera motion, % of the frame a second": np.linalg.norm(camera, axis=-1).mean(1)}
@@ -98,7 +92,7 @@ def _score_against(name: str, values: np.ndarray, bench: Bench, windows: Windows
 
 def _first_filters(network: Network) -> Picture:
     """Colour kernels as slices in time. In `dfg-fast` they are one pixel wide and span the whole clip."""
-    weight = next(network.get_submodule("saliency").parameters())[:_FILTERS].cpu()
+    weight = next(network.get_submodule("saliency").parameters())[:_FILTERS].float().cpu()
     if not isinstance(network, DFG):
         weight = weight.reshape(len(weight), -1, 3).transpose(1, 2)[:, :, None, None]
     images = as_images(weight / weight.abs().amax((1, 2, 3, 4), keepdim=True)).numpy()
@@ -112,14 +106,15 @@ def _first_filters(network: Network) -> Picture:
 def _strongest_patches(bench: Bench, windows: Windows, row: str) -> Picture:
     """For filters of the last hidden layer, the part of the current frame where each answers most strongly."""
     forecaster, peaks = cast(Forecaster, bench.forecaster), []
-    layer = forecaster.network.get_submodule("saliency.7" if isinstance(forecaster.network, DFG) else "saliency.fine")
+    last = forecaster.network.get_submodule("saliency.8" if isinstance(forecaster.network, DFG) else "saliency_maps")
 
-    def note_peaks(module: nn.Module, inputs: object, output: Tensor) -> None:
-        responses = output[:, :_FILTERS].reshape(len(output), -1, *output.shape[2:-2] or (1,), 32 * 32).amax(2)
+    def note_peaks(module: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        hidden = inputs[0][:, :_FILTERS].float()
+        responses = hidden.reshape(*hidden.shape[:2], -1, 32 * 32).amax(2)
         peaks.append(torch.stack(responses.max(-1), -1).cpu())
 
     windows = windows.scattered(64)
-    with layer.register_forward_hook(note_peaks):
+    with last.register_forward_pre_hook(note_peaks):
         for _, inputs, _ in batches_of(bench.batcher, windows, forecaster.config.horizon):
             forecaster(inputs, forecaster.recipes[row][0], 1)
     strength, cell = torch.cat(peaks).unbind(-1)

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.plain import PlainDFG
+from benchmarks.plain import PlainDFG, plain_discriminator
 from gazecast import Stream
 from gazecast.config import ModelConfig, updated
 from gazecast.data.prepare import open_store
 from gazecast.models import maps
+from gazecast.models.dfg import Discriminator
 from gazecast.models.forecaster import build_network
 from gazecast.models.network import View
 from gazecast.presets import preset
@@ -21,6 +22,8 @@ needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is 
 def test_dfg_has_the_outputs_and_gradients_of_the_plain_network():
     torch.manual_seed(0)
     tuned, plain = build_network(ModelConfig("dfg", 4)).double(), PlainDFG(4).double()
+    for layer in list(tuned.saliency)[:-1:2]:
+        torch.nn.init.normal_(layer.bias, 0, 0.1)
     assert plain.load_state_dict(tuned.state_dict(), strict=False) == ([], ["fusion.weight"])
     frames, weights = torch.randn(2, 3, 64, 64).double(), torch.randn(2, 32, 4096)
     generated, pathways = tuned(View(None, None, frames, None), ["frame"], torch.arange(32))
@@ -30,6 +33,37 @@ def test_dfg_has_the_outputs_and_gradients_of_the_plain_network():
         (video.square().sum() + (weights * (saliency + prior)).sum()).backward()
     for name, parameter in plain.named_parameters():
         torch.testing.assert_close(tuned.get_parameter(name).grad, parameter.grad, atol=1e-2, rtol=1e-3, msg=name)
+
+
+def test_the_discriminator_has_the_outputs_and_gradients_of_the_plain_one():
+    torch.manual_seed(0)
+    tuned, plain = Discriminator(ModelConfig("dfg", 4)).double(), plain_discriminator(4).double()
+    plain.load_state_dict(tuned.layers.state_dict())
+    clips = torch.randn(3, 3, 32, 64, 64).double().requires_grad_()
+    odds = tuned(clips), -plain(clips).diff()[:, 0]
+    torch.testing.assert_close(*odds, atol=1e-5, rtol=0, check_dtype=False)
+    gradients = [
+        torch.autograd.grad(odd.square().sum(), [clips, *judge.parameters()])
+        for odd, judge in zip(odds, (tuned, plain), strict=True)
+    ]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@needs_cuda
+def test_the_bf16_saliency_network_on_the_gpu_follows_the_plain_one():
+    torch.manual_seed(0)
+    tuned, plain = build_network(ModelConfig("dfg", 32)).saliency.cuda(), PlainDFG(32).saliency[:-1].cuda()
+    plain.load_state_dict(tuned.state_dict())
+    clips, weights = torch.randn(2, 3, 32, 64, 64).cuda().requires_grad_(), torch.rand(2, 1, 32, 64, 64).cuda()
+    with torch.autocast("cuda", torch.bfloat16):
+        outputs = [tuned(clips)]
+    outputs.append(plain(clips))
+    results = [
+        [output, *torch.autograd.grad((weights * output).sum(), [clips, *network.parameters()])]
+        for output, network in zip(outputs, (tuned, plain), strict=True)
+    ]
+    for ours, theirs in zip(*results, strict=True):
+        assert (ours - theirs).norm() < 0.15 * theirs.norm()  # rounding flips the ReLUs that are near zero
 
 
 @needs_cuda

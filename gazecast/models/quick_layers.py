@@ -1,0 +1,125 @@
+"""Quicker forms of DFG's 3D layers. Weights and results are those of torch's own.
+
+cuDNN and oneDNN are slow at strides in 3D, at few channels, and at padding. So each 2x2x2 block of cells becomes one
+cell with eight times the channels, on which a 4/2/1 convolution is a dense 2x2x2 one.
+"""
+
+from itertools import product
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_THIN = 8  # channels
+_CORNERS = list(product((0, 1), repeat=3))
+_SHUT = -1e4  # an input that no ReLU passes
+
+
+class Downsample(nn.Conv3d):
+    def __init__(self, in_channels: int, out_channels: int) -> None:
+        super().__init__(in_channels, out_channels, 4, 2, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.conv3d(as_blocks(x, 1), as_blocks(self.weight), self.bias)
+
+
+class Upsample(nn.ConvTranspose3d):
+    def __init__(self, in_channels: int, out_channels: int) -> None:
+        super().__init__(in_channels, out_channels, 4, 2, 1)
+
+    def forward(self, x: Tensor, output_size: list[int] | None = None) -> Tensor:
+        if self.out_channels >= _THIN and not torch.is_grad_enabled():  # only its gradients are slow
+            return super().forward(x)
+        assert self.bias is not None
+        return as_cells(functional.conv_transpose3d(x, as_blocks(self.weight), self.bias.repeat(8)), 1)
+
+
+class Norm(nn.BatchNorm2d):
+    """Batch norm of clips. torch has its channels-last kernels for images only."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.flatten(2, 3)).unflatten(2, x.shape[2:4])
+
+
+def rectified(x: Tensor, weight: Tensor, bias: Tensor, padding: int = 0) -> Tensor:
+    """A convolution and a ReLU."""
+    if torch.is_autocast_enabled(x.device.type):
+        x, weight, bias = (part.to(torch.get_autocast_dtype(x.device.type)) for part in (x, weight, bias))
+    if x.is_cuda and x.dtype == torch.bfloat16 and not torch.compiler.is_compiling():
+        return _FusedRectified.apply(x, weight, bias, [padding] * 3)
+    if padding and x.is_cpu and torch.is_grad_enabled():
+        x, padding = _padded(x, padding), 0
+    return functional.conv3d(x, weight, bias, padding=padding).relu_()
+
+
+def rectified_as_blocks(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """`as_blocks(rectified(x, weight, bias, 1), 1)` for a 3x3x3 kernel, without ever laying out the large result.
+
+    A further input channel marks the padding, where it shuts the ReLU.
+    """
+    outside = functional.pad(torch.zeros_like(x[:, :1]), [2] * 6, value=1)
+    marked = torch.cat([_padded(x, 2).movedim(1, -1), outside.movedim(1, -1)], -1).movedim(-1, 1)
+    weight = torch.cat([weight, functional.pad(torch.full_like(weight[:, :1, :1, :1, :1], _SHUT), [1] * 6)], 1)
+    at_corners = torch.cat([functional.pad(weight, (w, 1 - w, h, 1 - h, t, 1 - t)) for t, h, w in _CORNERS])
+    return rectified(as_blocks(marked), as_blocks(at_corners), bias.repeat(8))
+
+
+def as_blocks(x: Tensor, padding: int = 0) -> Tensor:
+    return _AsBlocks.apply(x, padding)
+
+
+def as_cells(x: Tensor, cropping: int) -> Tensor:
+    return _AsCells.apply(x, cropping)
+
+
+class _AsBlocks(torch.autograd.Function):
+    """It and `_AsCells` are each other's gradient, and copy longer runs than autograd would."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, padding: int) -> Tensor:
+        context.padding = padding
+        batch, channels, time, height, width = (x := _padded(x, padding) if padding else x).shape
+        pairs = x.movedim(1, -1).reshape(batch, time // 2, 2, height // 2, 2, width // 2, 2 * channels)
+        return torch.cat([pairs[:, :, t, :, h] for t, h in product((0, 1), repeat=2)], -1).movedim(-1, 1)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return as_cells(gradients[0], context.padding), None
+
+
+class _AsCells(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, cropping: int) -> Tensor:
+        context.cropping = cropping
+        batch, _, time, height, width = x.shape
+        pairs = x.movedim(1, -1).unflatten(4, (2, 2, -1)).permute(0, 1, 4, 2, 5, 3, 6)
+        cells = pairs.reshape(batch, 2 * time, 2 * height, 2 * width, -1).movedim(-1, 1)
+        return _padded(cells, -cropping) if cropping else cells
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return as_blocks(gradients[0], context.cropping), None
+
+
+class _FusedRectified(torch.autograd.Function):
+    """cuDNN's one kernel for convolution, bias and ReLU, to which torch gives no gradient."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor, padding: list[int]) -> Tensor:
+        output = torch.cudnn_convolution_relu(x, weight, bias, [1] * 3, padding, [1] * 3, 1)
+        context.save_for_backward(x, weight, output)
+        context.padding = padding
+        return output
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight, output = context.saved_tensors
+        passed = torch.ops.aten.threshold_backward(gradients[0], output, 0)
+        geometry = [1] * 3, context.padding, [1] * 3, False, [0] * 3, 1
+        wanted = context.needs_input_grad[:3]
+        return *torch.ops.aten.convolution_backward(passed, x, weight, weight.shape[:1], *geometry, wanted), None
+
+
+def _padded(x: Tensor, cells: int) -> Tensor:
+    return functional.pad(x.movedim(1, -1), (0, 0, *[cells] * 6)).movedim(-1, 1)
