@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,9 +14,10 @@ import torch
 from benchmarks.plain import PlainDFG, PlainStep
 from benchmarks.timing import Row, remark, row, seconds_per_call
 from gazecast import Stream
-from gazecast.config import updated
+from gazecast.config import InputKind, updated
 from gazecast.data.store import Store
 from gazecast.graphs import Graphed
+from gazecast.inference.export import export_onnx
 from gazecast.models.forecaster import Forecaster
 from gazecast.presets import preset
 from gazecast.runs import WEIGHTS, Run
@@ -49,8 +51,19 @@ class Subject:
         batch = gather()
         return whole, max(0, 1 - seconds_per_call(lambda: stepper(batch, 1e-5)) / whole)
 
-    def push_seconds(self) -> float:
-        stream, frame = Stream(str(self.run)), np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)
+    def onnx_seconds(self) -> float:
+        import onnxruntime
+
+        path = Path(str(self.run), "model.onnx")
+        inputs = {name: example.numpy() for name, example in export_onnx(self.run, path).items()}
+        session = onnxruntime.InferenceSession(path)
+        return seconds_per_call(lambda: session.run(None, inputs), warm_up=5, seconds=2)
+
+    def push_seconds(self, kind: InputKind | None = None) -> float:
+        stream, frame = (
+            Stream(str(self.run), kind),
+            np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8),
+        )
         return seconds_per_call(lambda: stream.push(frame, (0.4, 0.6)), warm_up=5, seconds=2)
 
 
@@ -100,12 +113,10 @@ def on_cpu(store: Store) -> Iterator[Row]:
             "plain dfg-paper",
             _plain_training(128, 2, False, warm_up=0) / 2,
         )
-        yield row(
-            "dfg-fast anticipation, Stream.push",
-            fast.push_seconds(),
-            "plain dfg-paper",
-            _plain_inference(1, autocast=False),
-        )
+        plain = "plain dfg-paper", _plain_inference(1, autocast=False)
+        yield row("dfg-fast anticipation from a frame, Stream.push", fast.push_seconds("frame"), *plain)
+        yield row("from video and gaze, Stream.push", fast.push_seconds(), *plain)
+        yield row("from video and gaze, in ONNX Runtime", fast.onnx_seconds(), *plain)
     yield remark("waiting for data", f"{waiting:.1%} of a dfg step, {fast_waiting:.1%} of a dfg-fast step")
 
 

@@ -2,14 +2,18 @@
 
 import ctypes
 import platform
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
+import joblib
 import torch
 from torch import Tensor, distributed
 
 from gazecast.errors import GazecastError
+
+Value = TypeVar("Value")
+_MAX_THREADS = 4  # more would wait for Python's lock
 
 
 def pick_device(choice: str = "auto") -> torch.device:
@@ -68,3 +72,15 @@ def own_batches(count: int, size: int) -> list[slice]:
     rank, ranks = (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
     first, end = count * rank // ranks, count * (rank + 1) // ranks
     return [slice(start, min(start + size, end)) for start in range(first, end, size)]
+
+
+def side_by_side(function: Callable[..., Value], calls: Iterable[tuple], device: torch.device) -> Iterator[Value]:
+    """Each call's result, in order and without gradients. Cores share batches better than they share small kernels."""
+    cores = torch.get_num_threads()
+    threads = min(cores, _MAX_THREADS) if device.type == "cpu" else 1
+    torch.set_num_threads(cores // threads)
+    try:
+        pool = joblib.Parallel(threads, backend="threading", batch_size=1, return_as="generator")
+        yield from pool(joblib.delayed(torch.no_grad()(function))(*call) for call in calls)
+    finally:
+        torch.set_num_threads(cores)

@@ -11,7 +11,7 @@ from torch.nn import functional
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
-from gazecast.data.batches import Batcher, to_device
+from gazecast.data.batches import Batcher, Inputs, Targets, to_device
 from gazecast.data.windows import Windows, blocks_at, windows_of
 from gazecast.evaluation.metrics import at_gaze
 from gazecast.evaluation.scoring import batches_of
@@ -19,6 +19,7 @@ from gazecast.models import maps
 from gazecast.models.baselines import fit_prior, gaze_counts
 from gazecast.models.calibration import Anticipator, Calibration
 from gazecast.models.forecaster import Baselines, Forecaster
+from gazecast.team import side_by_side
 
 _KNOTS = 4
 _MIN_BLOCKS = 3
@@ -54,15 +55,19 @@ class CalibrationFit(Metric):
         self.samples.append(torch.zeros(0, 5 + len(_GROUP_SIZES), device=device))  # a rank may get no batch
         self._group_means = _GROUP_MEANS.to(device)
 
-    def update(
+    def digest(
         self, log_maps: Tensor, log_floor: Tensor | None, log_prior: Tensor, gaze: Tensor, steps: Tensor, blocks: Tensor
-    ) -> None:
+    ) -> Tensor:
+        """A batch as `update` takes it."""
         valid = maps.is_valid(gaze)
         distinct = (log_maps[:1] if log_maps.stride(0) == 0 else log_maps).float()
         groups = (maps.ascending(distinct.flatten(-2)) @ self._group_means).expand(*valid.shape, -1)
         under = torch.full_like(gaze[..., 0], maps.LOG_UNIFORM) if log_floor is None else at_gaze(log_floor, gaze)
         facts = (at_gaze(distinct, gaze), under, at_gaze(log_prior, gaze), steps.float(), blocks[:, None].float())
-        self.samples.append(torch.cat([torch.stack(torch.broadcast_tensors(*facts), -1), groups], -1)[valid])
+        return torch.cat([torch.stack(torch.broadcast_tensors(*facts), -1), groups], -1)[valid]
+
+    def update(self, digest: Tensor) -> None:
+        self.samples.append(digest)
 
     def compute(self) -> list[Tensor]:
         """The fields of a `Fit`."""
@@ -123,10 +128,15 @@ def fit_rows(
     device = batcher.device
     blocks, steps = blocks_at(batcher.splits, windows.position)[0], torch.arange(horizon, device=device)
     fits = {name: CalibrationFit(horizon, device) for name in rows}
-    for part, inputs, targets in batches_of(batcher, windows, horizon):
-        for name, row in rows.items():
-            floor = floors[name](inputs) if name in floors else None
-            fits[name].update(row(inputs), floor, log_prior, targets.gaze, steps, to_device(blocks[part], device))
+
+    def digest(part: slice, inputs: Inputs, targets: Targets) -> dict[str, Tensor]:
+        truth = log_prior, targets.gaze, steps, to_device(blocks[part], device)
+        under = {name: floor(inputs) for name, floor in floors.items()}
+        return {name: fits[name].digest(row(inputs), under.get(name), *truth) for name, row in rows.items()}
+
+    for digests in side_by_side(digest, batches_of(batcher, windows, horizon), device):
+        for name, fit in fits.items():
+            fit.update(digests[name])
     return {name: fit.fit() for name, fit in fits.items()}
 
 

@@ -15,7 +15,7 @@ from gazecast.evaluation.protocols import PROTOCOLS, Protocol, Truth
 from gazecast.models import maps
 from gazecast.models.baselines import gaze_counts
 from gazecast.models.calibration import Anticipator
-from gazecast.team import own_batches
+from gazecast.team import own_batches, side_by_side
 
 
 class GazeScores(Metric):
@@ -32,13 +32,16 @@ class GazeScores(Metric):
         self.keys = list(protocol.score_samples(flat[None, None], Truth(one, one[None], one, one[..., 0], flat, flat)))
         self.add_state("sums", torch.zeros(blocks, steps, len(self.keys) + 1), dist_reduce_fx="sum")
 
-    def update(self, log_densities: Tensor, truth: Truth, blocks: Tensor) -> None:
+    def of_samples(self, log_densities: Tensor, truth: Truth) -> Tensor:
         if log_densities.stride(0) == 0:  # one map for all windows
             log_densities = log_densities[:1]
         valid = maps.is_valid(truth.gaze)
         scores = self.protocol.score_samples(log_densities, truth).values()
         stacked = torch.stack([*(score.expand_as(valid) for score in scores), valid.float()], -1)
-        self.sums.index_add_(0, blocks, torch.where(valid[..., None], stacked, 0))
+        return torch.where(valid[..., None], stacked, 0)
+
+    def update(self, sample_scores: Tensor, blocks: Tensor) -> None:
+        self.sums.index_add_(0, blocks, sample_scores)
 
     def compute(self) -> Tensor:
         return self.sums
@@ -83,12 +86,16 @@ def score_rows(
     counts = gaze_counts(splits, SPLITS[splits.split_at[windows.position[0]]]).to(device)
     cameras = np.array([(*(shard.fov_deg or (np.nan, np.nan)), shard.aspect) for shard in store.shards], np.float32)
     totals = {name: GazeScores(protocol, int(blocks.max()) + 1, steps).to(device) for name in rows}
-    for part, inputs, targets in batches_of(batcher, windows, steps):
+
+    def score_batch(part: slice, inputs: Inputs, targets: Targets) -> tuple[slice, dict[str, Tensor]]:
         camera = to_device(cameras[store.recording_at[windows.position[part]], None], device)
         gaze = _fixations(batcher, windows[part], targets.gaze) if protocol.fixations_only else targets.gaze
         truth = Truth(gaze, targets.crowd, camera[..., :2], camera[..., 2], counts, log_prior)
-        for name, anticipator in rows.items():
-            totals[name].update(anticipator(inputs)[:, :steps], truth, to_device(blocks[part], device))
+        return part, {name: totals[name].of_samples(row(inputs)[:, :steps], truth) for name, row in rows.items()}
+
+    for part, scores in side_by_side(score_batch, batches_of(batcher, windows, steps), device):
+        for name, total in totals.items():
+            total.update(scores[name], to_device(blocks[part], device))
     sums = {name: total.compute().cpu().double().numpy() for name, total in totals.items()}
     return Scores(protocol, next(iter(totals.values())).keys, sums, block_kind, len(windows))
 

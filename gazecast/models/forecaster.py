@@ -1,5 +1,6 @@
 """A network with its baselines and calibration: all that it takes to give honest densities."""
 
+import threading
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar, cast
 
@@ -32,16 +33,17 @@ def baseline_of(kind: InputKind) -> str:
 
 
 class PerBatch(Generic[Value]):
-    """Remembers a function's value for the latest batch, so that several rows share one computation."""
+    """Remembers a function's value for a thread's latest batch, so that several rows share one computation."""
 
     def __init__(self, function: Callable[[Inputs], Value]) -> None:
         self._function = function
-        self._latest: tuple[Inputs, Value] | None = None
+        self._latest = threading.local()
 
     def __call__(self, inputs: Inputs) -> Value:
-        if self._latest is None or self._latest[0] is not inputs:
-            self._latest = inputs, self._function(inputs)
-        return self._latest[1]
+        latest = self._latest
+        if getattr(latest, "inputs", None) is not inputs:
+            latest.value, latest.inputs = self._function(inputs), inputs
+        return cast(Value, latest.value)
 
 
 def once_a_step(function: Callable[[Inputs], Tensor], inputs: Inputs) -> Tensor:

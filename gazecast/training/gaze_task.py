@@ -88,7 +88,8 @@ class GazeTask(Task):
                     floor = self._baseline_rows[baseline_of(kind)](inputs)[:, steps]
                     for rule in self.fusion_rules:
                         fused = network.fuse(pathways, kind, steps, rule)
-                        fits[rule][kind].update(fused, floor, self.log_prior, gaze, steps, blocks)
+                        fit = fits[rule][kind]
+                        fit.update(fit.digest(fused, floor, self.log_prior, gaze, steps, blocks))
         gains = {rule: {f"model/{kind}": fit.fit().gain_bits for kind, fit in fits[rule].items()} for rule in fits}
         means = {rule: sum(gains[rule].values()) / len(network.kinds) for rule in gains}
         best = max(means, key=lambda rule: means[rule])

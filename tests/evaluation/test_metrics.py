@@ -91,7 +91,7 @@ def test_lost_gaze_is_left_out_and_step_0_is_kept_apart(quarter):
     gaze = torch.stack([cell(3, 3), cell(3, 3), cell(40, 3)]).repeat(2, 1, 1)
     gaze[1, 2] = torch.nan
     metric = GazeScores(PROTOCOLS["default"], blocks=2, steps=3)
-    metric.update(quarter.log().expand(2, 3, -1, -1), truth_of(gaze), torch.tensor([0, 1]))
+    metric.update(metric.of_samples(quarter.log().expand(2, 3, -1, -1), truth_of(gaze)), torch.tensor([0, 1]))
     scores = Scores(metric.protocol, metric.keys, {"row": metric.compute().numpy()}, "recordings", 2)
     row = summarise(scores, "", fps=12).row("row")
     assert (row["samples"], row["step_0"]["auc"], row["auc"]) == (3, 0.875, (0.875 + 0.375) / 2)
@@ -125,7 +125,7 @@ def test_calibration_finds_the_temperature_and_tells_a_gain_from_none(informativ
     too_sharp = 3 * (down[..., None] + across[..., None, :])
     gaze = (centres + 0.1 * torch.randn(400, 2, 2)).clamp(0, 1) if informative else torch.rand(400, 2, 2)
     metric = CalibrationFit(2, torch.device("cpu"))
-    metric.update(too_sharp, None, UNIFORM, gaze, torch.arange(2), torch.arange(400) // 40)
+    metric.update(metric.digest(too_sharp, None, UNIFORM, gaze, torch.arange(2), torch.arange(400) // 40))
     fit = metric.fit()
     assert fit.beats_floor == informative
     if informative:
