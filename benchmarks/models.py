@@ -5,6 +5,8 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -37,10 +39,10 @@ class Subject:
         self.task, baselines = build_task(self.config, store, self.run, self.team)
         self.run.save_tensors(WEIGHTS, Forecaster(self.config.model, self.task.network, baselines).state_dict())
 
-    def training_seconds(self) -> tuple[float, float]:
+    def training_seconds(self, compiled: bool = False) -> tuple[float, float]:
         """A whole step, gathering its batch included, and the share of that by which gathering slows it."""
         train, steps, task = self.config.train, count(), self.task.to(self.team.device)
-        stepper = Stepper(task, train, self.team)
+        stepper = Stepper(task, replace(train, compile=compiled), self.team)
 
         def gather() -> object:
             return task.sample(np.random.default_rng(next(steps)), train.batch_size, slice(None))
@@ -50,6 +52,12 @@ class Subject:
             return whole, seconds_per_call(gather, seconds=0.5) / whole
         batch = gather()
         return whole, max(0, 1 - seconds_per_call(lambda: stepper(batch, 1e-5)) / whole)
+
+    @torch.no_grad()
+    def graphed_pass_seconds(self, batch: int) -> float:
+        graphed = Graphed(partial(self.run.load_forecaster(self.team.device), kind="frame"))
+        inputs = self.task.batcher.inputs(self.task.windows.scattered(batch))
+        return seconds_per_call(lambda: graphed(inputs), warm_up=5, seconds=1)
 
     def onnx_seconds(self) -> float:
         import onnxruntime
@@ -73,11 +81,14 @@ def subject(name: str, store: Store) -> Iterator[Subject]:
         yield Subject(name, store, folder)
 
 
-def _plain_training(width: int, batch: int, autocast: bool, warm_up: int = 2) -> float:
-    with torch.backends.cudnn.flags(enabled=True, benchmark=False, allow_tf32=True):
-        seconds = seconds_per_call(PlainStep(width, batch, pick_device(), autocast), warm_up, seconds=2)
+def _free_memory() -> None:
     gc.collect()
     torch.cuda.empty_cache()
+
+
+def _plain_training(width: int, batch: int, autocast: bool, warm_up: int = 2) -> float:
+    seconds = seconds_per_call(PlainStep(width, batch, pick_device(), autocast), warm_up, seconds=2)
+    _free_memory()
     return seconds
 
 
@@ -85,10 +96,7 @@ def _plain_training(width: int, batch: int, autocast: bool, warm_up: int = 2) ->
 def _plain_inference(batch: int, autocast: bool) -> float:
     device = pick_device()
     network, frames = PlainDFG(128).to(device).eval(), torch.rand(batch, 3, 64, 64, device=device)
-    with (
-        torch.autocast(device.type, torch.bfloat16, autocast),
-        torch.backends.cudnn.flags(enabled=True, benchmark=False, allow_tf32=True),
-    ):
+    with torch.autocast(device.type, torch.bfloat16, autocast):
         return seconds_per_call(lambda: network(frames), warm_up=1, seconds=1)
 
 
@@ -126,34 +134,38 @@ def on_gpu(store: Store) -> Iterator[Row]:
     plain_passes = {
         (name, batch): _plain_inference(batch, autocast) for name, autocast in baselines.items() for batch in (32, 1)
     }
-    matrix = torch.randn(8192, 8192, device="cuda", dtype=torch.bfloat16)
-    peak_tflops = 2 * 8192**3 / seconds_per_call(lambda: matrix @ matrix, seconds=0.3) / 1e12
-    with subject("dfg-paper", store) as paper, torch.no_grad():
-        forecaster = paper.run.load_forecaster(paper.team.device)
-        for batch in (32, 1):
-            inputs = paper.task.batcher.inputs(paper.task.windows.scattered(batch))
-            graphed = Graphed(lambda inputs: forecaster(inputs, "frame"))
-            ours = seconds_per_call(lambda: graphed(inputs), warm_up=5, seconds=1)  # noqa: B023
-            yield from (
-                row(f"dfg-paper inference, batch {batch}", ours, name, plain_passes[name, batch]) for name in baselines
-            )
-        yield row("dfg-paper anticipation, Stream.push", paper.push_seconds(), "plain", plain_passes["plain", 1])
-        with torch.enable_grad():
-            started = time.perf_counter()
-            step, waiting = paper.training_seconds()
-    yield from (row("dfg-paper training step, batch 32", step, name, seconds) for name, seconds in plain_steps.items())
-    tflops = 32 * _PAPER_GFLOP_A_CLIP / step / 1000
-    yield remark(
-        "", f"{tflops:.0f} TFLOP/s: {tflops / peak_tflops:.0%} of the card's {peak_tflops:.0f} on a bf16 matrix product"
-    )
-    yield remark("", f"warming up and timing it took {time.perf_counter() - started:.0f} s")
     with subject("dfg-fast", store) as fast:
-        step, fast_waiting = fast.training_seconds()
+        step, waiting = fast.training_seconds()
         yield row("dfg-fast training step, batch 32", step, "plain dfg-paper", plain_steps["plain"])
+        yield remark("", f"{waiting:.1%} of it waits for data")
         yield row(
             "dfg-fast anticipation, Stream.push", fast.push_seconds(), "plain dfg-paper", plain_passes["plain", 1]
         )
-    yield remark("waiting for data", f"{waiting:.1%} of a dfg-paper step, {fast_waiting:.1%} of a dfg-fast step")
+    with subject("dfg-paper", store) as paper:
+        for batch in (32, 1):
+            ours = paper.graphed_pass_seconds(batch)
+            for name in baselines:
+                yield row(f"dfg-paper inference, batch {batch}", ours, name, plain_passes[name, batch])
+        yield row("dfg-paper anticipation, Stream.push", paper.push_seconds(), "plain", plain_passes["plain", 1])
+        yield from _paper_training(paper, plain_steps)
+
+
+def _paper_training(paper: Subject, plain_steps: dict[str, float]) -> Iterator[Row]:
+    matrix = torch.randn(8192, 8192, device="cuda", dtype=torch.bfloat16)
+    peak_tflops = 2 * 8192**3 / seconds_per_call(lambda: matrix @ matrix, seconds=0.1) / 1e12
+    for label, compiled in (("", False), (", compiled", True)):
+        started = time.perf_counter()
+        step, waiting = paper.training_seconds(compiled)
+        for name, seconds in plain_steps.items():
+            yield row(f"dfg-paper training step, batch 32{label}", step, name, seconds)
+        tflops = 32 * _PAPER_GFLOP_A_CLIP / step / 1000
+        yield remark(
+            "", f"{tflops:.0f} TFLOP/s, {tflops / peak_tflops:.0%} of a bf16 matrix product's {peak_tflops:.0f}"
+        )
+        yield remark(
+            "", f"{waiting:.1%} waits for data; starting and timing it took {time.perf_counter() - started:.0f} s"
+        )
+        _free_memory()
 
 
 def models(store: Store) -> Iterator[Row]:

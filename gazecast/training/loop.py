@@ -72,7 +72,8 @@ class Trainer:
                 self._read_losses()
             if self._validation_is_due():
                 self._validate()
-                self._checkpoint()
+                if progress.step % config.validate_every == 0:  # earlier steps are quicker to redo than to save
+                    self._checkpoint()
 
         self._read_losses()
         if not progress.history or "validation" not in progress.history[-1]:
