@@ -59,12 +59,15 @@ class Team:
             distributed.barrier(self._hosts)
 
     def average(self, tensors: Sequence[Tensor]) -> None:
-        """Replace each tensor with its mean over the ranks."""
+        self.add_up(tensors, divisor=self.size)
+
+    def add_up(self, tensors: Sequence[Tensor], divisor: int = 1) -> None:
+        """Replace each tensor with its sum over the ranks."""
         if self.size > 1 and tensors:
             flat = torch.cat([tensor.flatten() for tensor in tensors])
             distributed.all_reduce(flat)
             for tensor, part in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
-                tensor.copy_(part.view_as(tensor) / self.size)
+                tensor.copy_(part.view_as(tensor) / divisor)
 
 
 def own_batches(count: int, size: int) -> list[slice]:

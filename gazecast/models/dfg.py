@@ -81,10 +81,13 @@ class Saliency(nn.Sequential):
         )
 
     def forward(self, video: Tensor) -> Tensor:
-        first, halving, *middle, doubling = (layer for layer in self if not isinstance(layer, nn.ReLU))
-        x = rectified(rectified_as_blocks(video, first.weight, first.bias), as_blocks(halving.weight), halving.bias)
-        for layer in middle:
-            x = rectified(x, layer.weight, layer.bias, padding=1)
+        *hidden, doubling = (layer for layer in self if not isinstance(layer, nn.ReLU))
+        x = video
+        if video.is_cuda:  # blocks cost more arithmetic, which only a GPU's matrix units repay
+            first, halving, *hidden = hidden
+            x = rectified(rectified_as_blocks(x, first.weight, first.bias), as_blocks(halving.weight), halving.bias)
+        for layer in hidden:
+            x = rectified(x, layer.weight, layer.bias, layer.stride[0], padding=1)
         return doubling(x)
 
 

@@ -42,19 +42,19 @@ class Norm(nn.BatchNorm2d):
         return super().forward(x.flatten(2, 3)).unflatten(2, x.shape[2:4])
 
 
-def rectified(x: Tensor, weight: Tensor, bias: Tensor, padding: int = 0) -> Tensor:
+def rectified(x: Tensor, weight: Tensor, bias: Tensor, stride: int = 1, padding: int = 0) -> Tensor:
     """A convolution and a ReLU."""
     if torch.is_autocast_enabled(x.device.type):
         x, weight, bias = (part.to(torch.get_autocast_dtype(x.device.type)) for part in (x, weight, bias))
-    if x.is_cuda and x.dtype == torch.bfloat16 and not torch.compiler.is_compiling():
+    if x.is_cuda and x.dtype == torch.bfloat16 and stride == 1 and not torch.compiler.is_compiling():
         return _FusedRectified.apply(x, weight, bias, [padding] * 3)
-    if padding and x.is_cpu and torch.is_grad_enabled():
+    if padding and x.is_cpu and torch.is_grad_enabled():  # oneDNN then finds weight gradients twice as fast
         x, padding = _padded(x, padding), 0
-    return functional.conv3d(x, weight, bias, padding=padding).relu_()
+    return functional.conv3d(x, weight, bias, stride, padding).relu_()
 
 
 def rectified_as_blocks(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """`as_blocks(rectified(x, weight, bias, 1), 1)` for a 3x3x3 kernel, without ever laying out the large result.
+    """`as_blocks(rectified(x, weight, bias, padding=1), 1)` for a 3x3x3 kernel, without ever laying out the large result.
 
     A further input channel marks the padding, where it shuts the ReLU.
     """

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from gazecast.team import Team
+
 _MOMENTUM = 0.95
 _QUINTIC = (3.4445, -4.7750, 2.0315)
 
@@ -12,20 +14,35 @@ _QUINTIC = (3.4445, -4.7750, 2.0315)
 class Muon(torch.optim.Optimizer):
     """Unlike torch's, it takes convolution kernels, and works in float32, which CPUs multiply quickly."""
 
-    def __init__(self, parameters: Iterable[Tensor], learning_rate: Tensor, weight_decay: float) -> None:
+    def __init__(self, parameters: Iterable[Tensor], learning_rate: Tensor, weight_decay: float, team: Team) -> None:
         super().__init__(parameters, {"lr": learning_rate, "weight_decay": weight_decay})
+        self._team = team
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
-        for group in self.param_groups:
-            for parameter in (parameter for parameter in group["params"] if parameter.grad is not None):
-                if "momentum" not in self.state[parameter]:
-                    self.state[parameter]["momentum"] = torch.zeros_like(parameter)
-                momentum = self.state[parameter]["momentum"].lerp_(parameter.grad, 1 - _MOMENTUM)
-                direction = _orthogonalised(parameter.grad.lerp(momentum, _MOMENTUM).flatten(1))
-                size = 0.2 * max(direction.shape) ** 0.5  # as large as Adam's updates, so that one rate serves both
-                update = torch.add(size * direction.view(parameter.shape), parameter, alpha=group["weight_decay"])
-                parameter.addcmul_(update, group["lr"], value=-1)
+        (group,) = self.param_groups
+        parameters = sorted((each for each in group["params"] if each.grad is not None), key=Tensor.numel)
+        directions = self._shared_out([self._with_momentum(parameter).flatten(1) for parameter in parameters])
+        for parameter, direction in zip(parameters, directions, strict=True):
+            size = 0.2 * max(direction.shape) ** 0.5  # as large as Adam's updates, so that one rate serves both
+            update = torch.add(size * direction.view(parameter.shape), parameter, alpha=group["weight_decay"])
+            parameter.addcmul_(update, group["lr"], value=-1)
+
+    def _with_momentum(self, parameter: Tensor) -> Tensor:
+        assert parameter.grad is not None
+        if "momentum" not in self.state[parameter]:
+            self.state[parameter]["momentum"] = torch.zeros_like(parameter)
+        return parameter.grad.lerp(self.state[parameter]["momentum"].lerp_(parameter.grad, 1 - _MOMENTUM), _MOMENTUM)
+
+    def _shared_out(self, matrices: list[Tensor]) -> list[Tensor]:
+        """Orthogonalised, each by one rank for all."""
+        rank, ranks = self._team.rank, self._team.size
+        directions = [
+            _orthogonalised(matrix) if index % ranks == rank else torch.zeros_like(matrix)
+            for index, matrix in enumerate(matrices)
+        ]
+        self._team.add_up(directions)
+        return directions
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:

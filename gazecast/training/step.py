@@ -35,7 +35,7 @@ class Stepper:
         adam = torch.optim.AdamW(
             groups, self._rate, (config.beta1, 0.999), weight_decay=config.weight_decay, fused=True, capturable=on_gpu
         )
-        self._optimisers = [adam, Muon(hidden, self._rate, config.weight_decay)] if hidden else [adam]
+        self._optimisers = [adam, Muon(hidden, self._rate, config.weight_decay, team)] if hidden else [adam]
         self._owners = {
             name: (parameter, self._optimisers[-1] if any(parameter is matrix for matrix in hidden) else adam)
             for name, parameter in task.named_parameters()

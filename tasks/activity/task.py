@@ -101,8 +101,8 @@ class ActivityTask(Task):
         gathered = torch.zeros(len(ends), len(self.labels.names), device=self.team.device)
         for part in own_batches(len(ends), 256 if self.team.device.type == "cuda" else 32):
             gathered[part, : self.labels.trained] = network(self.source.ending_at(ends[part])).logits.softmax(1)
-        self.team.average([gathered])
-        return gathered.cpu() * self.team.size
+        self.team.add_up([gathered])
+        return gathered.cpu()
 
     def anticipator(self, network: nn.Module) -> Anticipator:
         """The gaze head, behind the interface that the common evaluation takes."""

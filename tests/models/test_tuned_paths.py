@@ -10,6 +10,7 @@ from gazecast.models import maps
 from gazecast.models.dfg import Discriminator
 from gazecast.models.forecaster import build_network
 from gazecast.models.network import View
+from gazecast.models.quick_layers import as_blocks, rectified_as_blocks
 from gazecast.presets import preset
 from gazecast.runs import Run
 from gazecast.team import Team
@@ -33,6 +34,14 @@ def test_dfg_has_the_outputs_and_gradients_of_the_plain_network():
         (video.square().sum() + (weights * (saliency + prior)).sum()).backward()
     for name, parameter in plain.named_parameters():
         torch.testing.assert_close(tuned.get_parameter(name).grad, parameter.grad, atol=1e-2, rtol=1e-3, msg=name)
+
+
+def test_a_convolution_straight_into_blocks_equals_the_plain_one():
+    torch.manual_seed(0)
+    layer, clips = torch.nn.Conv3d(3, 5, 3, 1, 1).double(), torch.randn(2, 3, 4, 6, 8).double().requires_grad_()
+    outputs = rectified_as_blocks(clips, layer.weight, layer.bias), as_blocks(layer(clips).relu(), 1)
+    gradients = [torch.autograd.grad(output.square().sum(), [clips, *layer.parameters()]) for output in outputs]
+    torch.testing.assert_close((outputs[0], gradients[0]), (outputs[1], gradients[1]))
 
 
 def test_the_discriminator_has_the_outputs_and_gradients_of_the_plain_one():
