@@ -46,11 +46,7 @@ def rectified(x: Tensor, weight: Tensor, bias: Tensor, stride: int = 1, padding:
     """A convolution and a ReLU."""
     if torch.is_autocast_enabled(x.device.type):
         x, weight, bias = (part.to(torch.get_autocast_dtype(x.device.type)) for part in (x, weight, bias))
-    if x.is_cuda and x.dtype == torch.bfloat16 and stride == 1 and not torch.compiler.is_compiling():
-        return _FusedRectified.apply(x, weight, bias, [padding] * 3)
-    if padding and x.is_cpu and torch.is_grad_enabled():  # oneDNN then finds weight gradients twice as fast
-        x, padding = _padded(x, padding), 0
-    return functional.conv3d(x, weight, bias, stride, padding).relu_()
+    return _Rectified.apply(x, weight, bias, [stride] * 3, [padding] * 3)
 
 
 def rectified_as_blocks(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -102,23 +98,31 @@ class _AsCells(torch.autograd.Function):
         return as_blocks(gradients[0], context.cropping), None
 
 
-class _FusedRectified(torch.autograd.Function):
-    """cuDNN's one kernel for convolution, bias and ReLU, to which torch gives no gradient."""
+class _Rectified(torch.autograd.Function):
+    """cuDNN has one kernel for it all, and oneDNN finds weight gradients twice as fast if the input comes padded."""
 
     @staticmethod
-    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor, padding: list[int]) -> Tensor:
-        output = torch.cudnn_convolution_relu(x, weight, bias, [1] * 3, padding, [1] * 3, 1)
+    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor, stride: list[int], padding: list[int]) -> Tensor:
+        if x.is_cuda and x.dtype == torch.bfloat16 and not torch.compiler.is_compiling():
+            output = torch.cudnn_convolution_relu(x, weight, bias, stride, padding, [1] * 3, 1)
+        else:
+            output = functional.conv3d(x, weight, bias, stride, padding).relu_()
         context.save_for_backward(x, weight, output)
-        context.padding = padding
+        context.stride, context.padding = stride, padding
         return output
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         x, weight, output = context.saved_tensors
         passed = torch.ops.aten.threshold_backward(gradients[0], output, 0)
-        geometry = [1] * 3, context.padding, [1] * 3, False, [0] * 3, 1
-        wanted = context.needs_input_grad[:3]
-        return *torch.ops.aten.convolution_backward(passed, x, weight, weight.shape[:1], *geometry, wanted), None
+
+        def gradients_of(wanted: list[bool], x: Tensor, padding: list[int]) -> tuple[Tensor, ...]:
+            geometry = context.stride, padding, [1] * 3, False, [0] * 3, 1
+            return torch.ops.aten.convolution_backward(passed, x, weight, [len(weight)], *geometry, wanted)
+
+        of_input = gradients_of([True, False, False], x, context.padding)[0] if context.needs_input_grad[0] else None
+        padded = (_padded(x, context.padding[0]), [0] * 3) if x.is_cpu else (x, context.padding)
+        return of_input, *gradients_of([False, True, True], *padded)[1:], None, None
 
 
 def _padded(x: Tensor, cells: int) -> Tensor:
