@@ -11,7 +11,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -120,17 +120,19 @@ def _let_decoding_catch_up() -> None:
 
     Only Linux tells whether a thread is busy; elsewhere memory can grow by the size of the file.
     """
-    deadline = time.monotonic() + 2
-    with suppress(OSError):
-        threads = [task for task in Path("/proc/self/task").iterdir() if task.name != str(os.getpid())]
-        while time.monotonic() < deadline and _resident_bytes() < _READ_AHEAD_BYTES:
-            if not any(b") R " in (thread / "stat").read_bytes() for thread in threads):
+    started = time.monotonic()
+    with suppress(OSError), ExitStack() as files:
+        tasks = [task for task in Path("/proc/self/task").iterdir() if task.name != str(os.getpid())]
+        paths = (Path("/proc/self/statm"), *(task / "stat" for task in tasks))
+        memory, *threads = (files.enter_context(path.open("rb", 0)).fileno() for path in paths)
+        while (waited := time.monotonic() - started) < 2 and _resident_bytes(memory) < _READ_AHEAD_BYTES:
+            if not any(b") R " in os.pread(thread, 64, 0) for thread in threads):
                 return
-            time.sleep(0.001)
+            time.sleep(0.0005 + waited / 40)
 
 
-def _resident_bytes() -> int:
-    return int(Path("/proc/self/statm").read_bytes().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+def _resident_bytes(statm: int) -> int:
+    return int(os.pread(statm, 64, 0).split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
 def serve() -> None:
