@@ -111,6 +111,6 @@ class ActivityTarget(Target):
     def test(self, config: Any, run: Run) -> Result:
         store = Store(self.store)
         scores = launch(partial(arm.arm_job, config, self.store, run.folder, "test"), config.train, run.folder)
-        majority = majority_scores(labels_of(split_store(store, config.data, store.has_video)), "test")
-        rows = [{"name": "majority", **majority}, {"name": config.activity.gaze, **scores}]
-        return Result(Table("Test split", COLUMNS, rows))
+        labels = labels_of(splits := split_store(store, config.data, store.has_video))
+        rows = [{"name": "majority", **majority_scores(labels, "test")}, {"name": config.activity.gaze, **scores}]
+        return Result(Table("Test split", COLUMNS, rows), [*labels.notes, splits.description, *splits.notes])
