@@ -53,7 +53,8 @@ class DFG(Network):
         foreground, mask = self.foreground(latent)[:, :, :length].split([3, 1], dim=1)
         foreground, mask = _packed(foreground, 1).tanh(), mask.contiguous().sigmoid()
         background = _packed(self.background(latent)[:, :, :length], 1).tanh().expand_as(foreground)
-        return Generated(torch.lerp(background, foreground, mask), foreground, mask, background)
+        video = torch.lerp(background, foreground, _packed(mask.expand_as(foreground), 1))
+        return Generated(video, foreground, mask, background)
 
     def saliency_of(self, video: Tensor) -> Tensor:
         return self.saliency(_packed(video, 2))[:, 0].float().relu()

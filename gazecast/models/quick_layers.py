@@ -54,8 +54,9 @@ def rectified_as_blocks(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
     A further input channel marks the padding, where it shuts the ReLU.
     """
-    outside = functional.pad(torch.zeros_like(x[:, :1]), [2] * 6, value=1)
-    marked = torch.cat([_padded(x, 2).movedim(1, -1), outside.movedim(1, -1)], -1).movedim(-1, 1)
+    border, cells = (0, 0, *[2] * 6), x.movedim(1, -1)
+    outside = functional.pad(torch.zeros_like(cells[..., :1]), border, value=1)
+    marked = torch.cat([functional.pad(cells, border), outside], -1).movedim(-1, 1)
     weight = torch.cat([weight, functional.pad(torch.full_like(weight[:, :1, :1, :1, :1], _SHUT), [1] * 6)], 1)
     at_corners = torch.cat([functional.pad(weight, (w, 1 - w, h, 1 - h, t, 1 - t)) for t, h, w in _CORNERS])
     return rectified(as_blocks(marked), as_blocks(at_corners), bias.repeat(8))
@@ -75,7 +76,7 @@ class _AsBlocks(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, padding: int) -> Tensor:
         context.padding = padding
-        batch, channels, time, height, width = (x := _padded(x, padding) if padding else x).shape
+        batch, channels, time, height, width = (x := _padded(x, padding)).shape
         pairs = x.movedim(1, -1).reshape(batch, time // 2, 2, height // 2, 2, width // 2, 2 * channels)
         return torch.cat([pairs[:, :, t, :, h] for t, h in product((0, 1), repeat=2)], -1).movedim(-1, 1)
 
@@ -90,8 +91,8 @@ class _AsCells(torch.autograd.Function):
         context.cropping = cropping
         batch, _, time, height, width = x.shape
         pairs = x.movedim(1, -1).unflatten(4, (2, 2, -1)).permute(0, 1, 4, 2, 5, 3, 6)
-        cells = pairs.reshape(batch, 2 * time, 2 * height, 2 * width, -1).movedim(-1, 1)
-        return _padded(cells, -cropping) if cropping else cells
+        cells = pairs.reshape(batch, 2 * time, 2 * height, 2 * width, -1)
+        return functional.pad(cells, (0, 0, *[-cropping] * 6)).movedim(-1, 1)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
@@ -126,4 +127,15 @@ class _Rectified(torch.autograd.Function):
 
 
 def _padded(x: Tensor, cells: int) -> Tensor:
-    return functional.pad(x.movedim(1, -1), (0, 0, *[cells] * 6)).movedim(-1, 1)
+    """Unlike torch's padding, it writes zeros to the border alone."""
+    if not cells:
+        return x
+    batch, channels, *sides = x.shape
+    padded, inside = (
+        x.new_empty(batch, *(side + 2 * cells for side in sides), channels).movedim(-1, 1),
+        slice(cells, -cells),
+    )
+    padded[..., inside, inside, inside] = x
+    for axis, start in product((2, 3, 4), (0, -cells)):
+        padded.narrow(axis, start, cells).zero_()
+    return padded

@@ -27,7 +27,7 @@ def pixel_loss(generated: Tensor, real: Tensor, counted: Tensor) -> Tensor:
 def adversarial_losses(discriminator: nn.Module, generated: Tensor, real: Tensor, present: Tensor) -> dict[str, Tensor]:
     """Both players' losses, built so that one backward pass gives each only its own gradient."""
     padding = ~present[:, None, :, None, None]
-    generated, real = (torch.where(padding, clip[:, :, :1], clip) for clip in (generated, real))
+    generated, real = (torch.lerp(clip, clip[:, :, :1], padding.to(clip.dtype)) for clip in (generated, real))
     frozen = {name: parameter.detach() for name, parameter in discriminator.named_parameters()}
     telling = functional.softplus(-discriminator(real)) + functional.softplus(discriminator(generated.detach()))
     fooling = functional.softplus(-torch.func.functional_call(discriminator, frozen, generated))
