@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f cluster/Dockerfile -t gazecast:0.1.0 .
+# From the repository's root: docker build -f cluster/Dockerfile -t gazecast:0.2.0 .
 FROM rayproject/ray:2.61.0-py311-gpu
 
 WORKDIR /home/ray/source

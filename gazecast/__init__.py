@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from gazecast.errors import GazecastError
     from gazecast.inference.stream import Forecast, Stream
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Forecast", "GazecastError", "Stream"]
 
 
