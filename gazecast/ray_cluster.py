@@ -20,7 +20,7 @@ _LOOPBACK_ONLY = {
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "NCCL_SOCKET_IFNAME": "lo",
-    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
 }
 _TOKEN = secrets.token_hex(32)
 
