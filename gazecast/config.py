@@ -70,7 +70,7 @@ class TrainConfig:
     weight_decay: float = within(0, 10, 0.1)
     warmup_steps: int = within(0, 1e9, 30)
     weight_averaging: float = within(0, 0.99999, 0.998)  # decay of the running average; 0 is none
-    l1_weight: float = within(0, 1e9, 0.3)  # λ
+    l1_weight: float = within(0, 1e9, 10.0)  # λ
     recipe: Literal["joint", "three-stage"] = "joint"
     flip: bool = True
     colour: float = within(0, 1, 0.2)

@@ -28,7 +28,7 @@ def dfg() -> Config:
     """The published network, narrow enough for a CPU, with augmentation."""
     model = {"network": "dfg", "width": 8, "fusion": "sum"}
     optimiser = {"optimiser": "adam", "learning_rate": 1e-3, "beta1": 0.5, "weight_decay": 0, "weight_averaging": 0.99}
-    schedule = {"steps": 2000, "batch_size": 8, "l1_weight": 10, "validation_windows": 96}
+    schedule = {"steps": 2000, "batch_size": 8, "validation_windows": 96}
     evaluation = {"windows": 1024, "calibration_windows": 256}
     return updated(Config(), {"model": model, "train": optimiser | schedule, "evaluation": evaluation})
 

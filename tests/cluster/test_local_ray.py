@@ -53,6 +53,6 @@ def test_a_killed_sweep_resumes_without_repeating_trials(command, scene, tiny_fl
     command("tuning.sweep", "--out", "sweep", "--resume", "--json", "sweep.json")
     rows = json.loads((tmp_path / "sweep.json").read_text())["rows"]
     assert len(before) < len(rows) == 5 and all(trial in ended() for trial in before)
-    assert [row["config"] for row in rows].count({"train.l1_weight": 0.3, "model.output_length": 8}) == 1
+    assert [row["config"] for row in rows].count({"train.l1_weight": 10, "model.output_length": 8}) == 1
     command("platform.train", "--config", "sweep/best/config.yaml", "--out", "again")
     assert Run(tmp_path / "again").config.train.l1_weight == rows[0]["config"]["train.l1_weight"]
