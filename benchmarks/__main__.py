@@ -15,7 +15,7 @@ from gazecast.terminal import console, show
 
 _GROUPS = ("models", "video", "metrics", "workers")
 _COLUMNS = [
-    Column("ours_ms", "gazecast, ms", ".4g"),
+    Column("ours_ms", "gazecast, ms", ",.5g"),
     Column("baseline_ms", "baseline, ms", ",.5g"),
     Column("speed_up", "speed-up", ",.2f"),
     Column("baseline", "baseline"),

@@ -43,23 +43,24 @@ def write_footage(path: Path, seconds: float) -> None:
 
 
 def video(_: Store) -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, "data")
-        write_footage(folder / "0.mp4", _SECONDS)
-        for copy in range(_COPIES):
-            if copy:  # a trailing empty box makes each copy another video to the store
-                padding = (8 + copy).to_bytes(4) + b"free" + bytes(copy)
-                (folder / f"{copy}.mp4").write_bytes((folder / "0.mp4").read_bytes() + padding)
-            write_csv(
-                folder / f"{copy}.gaze.csv",
-                ("frame", "x", "y"),
-                ((frame, 600, 500) for frame in range(_SECONDS * _FPS)),
-            )
-        yield from _preparing(folder, Path(scratch, "store"))
-        yield from _feeding(folder / "0.mp4", open_store(DataConfig(f"{scratch}/store")))
+    for seconds in (_SECONDS, 3 * _SECONDS):
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch, "data")
+            _write_recordings(folder, seconds)
+            yield from _preparing(f"{_COPIES} videos of {seconds} s", folder, Path(scratch, "store"))
+            if seconds == _SECONDS:
+                yield from _feeding(folder / "0.mp4", open_store(DataConfig(f"{scratch}/store")))
 
 
-def _preparing(folder: Path, store: Path) -> Iterator[Row]:
+def _write_recordings(folder: Path, seconds: int) -> None:
+    write_footage(folder / "0.mp4", seconds)
+    footage, gaze = (folder / "0.mp4").read_bytes(), [(frame, 600, 500) for frame in range(seconds * _FPS)]
+    for copy in range(_COPIES):  # a trailing empty box makes each copy another video to the store
+        (folder / f"{copy}.mp4").write_bytes(footage + (8 + copy).to_bytes(4) + b"free" + bytes(copy))
+        write_csv(folder / f"{copy}.gaze.csv", ("frame", "x", "y"), gaze)
+
+
+def _preparing(name: str, folder: Path, store: Path) -> Iterator[Row]:
     def on_cores(count: int, *arguments: object) -> float:
         cores, started = ",".join(map(str, sorted(os.sched_getaffinity(0))[:count])), time.perf_counter()
         subprocess.run(["taskset", "-c", cores, sys.executable, *map(str, arguments)], check=True, capture_output=True)
@@ -69,7 +70,7 @@ def _preparing(folder: Path, store: Path) -> Iterator[Row]:
     for cores in (1, 2):
         shutil.rmtree(store, ignore_errors=True)
         ours = on_cores(cores, "-m", "gazecast", "prepare", folder, "--out", store)
-        yield row(f"prepare {_COPIES * _SECONDS // 60} min on {cores} core(s)", ours, "bare decord on one core", bare)
+        yield row(f"prepare {name} on {cores} core(s)", ours, "bare decord on one core", bare)
 
 
 def _feeding(path: Path, store: Store) -> Iterator[Row]:

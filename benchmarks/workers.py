@@ -15,35 +15,18 @@ _STEPS, _SKIPPED = 60, 20
 
 
 def workers(store: Store) -> Iterator[Row]:
-    yield row(
-        "dfg-fast step, 2 DDP workers on 2 cores",
-        _step_seconds(store, 2),
-        "1 worker on 1 core",
-        _step_seconds(store, 1),
-    )
+    alone = "1 worker on 1 core", _step_seconds(store, 1, 32)
+    yield row("dfg-fast, 32 clips on 2 DDP workers, batch 16 each", _step_seconds(store, 2, 32), *alone)
+    yield row("with batch 32 each", _step_seconds(store, 2, 64) / 2, *alone)
 
 
-def _step_seconds(store: Store, count: int) -> float:
+def _step_seconds(store: Store, count: int, batch: int) -> float:
     settings = [f"train.steps={_STEPS}", "train.validate_every=0", "train.device=cpu", "train.validation_windows=8"]
-    settings += ["evaluation.windows=8", "evaluation.calibration_windows=8"]
+    settings += ["evaluation.windows=8", "evaluation.calibration_windows=8", f"train.batch_size={batch}"]
     cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:count]))
     with tempfile.TemporaryDirectory() as run:
-        train = [
-            sys.executable,
-            "-m",
-            "gazecast",
-            "train",
-            "--data",
-            str(store.folder),
-            "--workers",
-            str(count),
-            "--out",
-            run,
-        ]
-        subprocess.run(
-            ["taskset", "-c", cores, *train, *(f"--set={setting}" for setting in settings)],
-            check=True,
-            capture_output=True,
-        )
+        train = ["-m", "gazecast", "train", "--data", str(store.folder), "--workers", str(count), "--out", run]
+        train += [f"--set={setting}" for setting in settings]
+        subprocess.run(["taskset", "-c", cores, sys.executable, *train], check=True, capture_output=True)
         seconds = [json.loads(line)["seconds"] for line in Path(run, "history.jsonl").read_text().splitlines()]
     return float(seconds[-1] - seconds[_SKIPPED - 1]) / (_STEPS - _SKIPPED)

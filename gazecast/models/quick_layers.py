@@ -32,7 +32,8 @@ class Upsample(nn.ConvTranspose3d):
         if self.out_channels >= _THIN and not torch.is_grad_enabled():  # only its gradients are slow
             return super().forward(x)
         assert self.bias is not None
-        return as_cells(functional.conv_transpose3d(x, as_blocks(self.weight), self.bias.repeat(8)), 1)
+        blocks = functional.conv_transpose3d(x, as_blocks(self.weight))  # oneDNN is slow at a bias's gradient
+        return as_cells(blocks.add_(self.bias.repeat(8).to(blocks.dtype)[:, None, None, None]), 1)
 
 
 class Norm(nn.BatchNorm2d):
@@ -123,7 +124,9 @@ class _Rectified(torch.autograd.Function):
 
         of_input = gradients_of([True, False, False], x, context.padding)[0] if context.needs_input_grad[0] else None
         padded = (_padded(x, context.padding[0]), [0] * 3) if x.is_cpu else (x, context.padding)
-        return of_input, *gradients_of([False, True, True], *padded)[1:], None, None
+        rows = passed.movedim(1, -1).flatten(3).sum((0, 1, 2), dtype=torch.promote_types(passed.dtype, torch.float32))
+        of_bias = rows.view(-1, len(weight)).sum(0).to(passed.dtype)  # by whole rows, as short sums are slow
+        return of_input, gradients_of([False, True, False], *padded)[1], of_bias, None, None
 
 
 def _padded(x: Tensor, cells: int) -> Tensor:
