@@ -51,7 +51,7 @@ def rectified(x: Tensor, weight: Tensor, bias: Tensor, stride: int = 1, padding:
 
 
 def rectified_as_blocks(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """`as_blocks(rectified(x, weight, bias, padding=1), 1)` for a 3x3x3 kernel, without ever laying out the large result.
+    """`as_blocks(rectified(x, weight, bias, padding=1), 1)` for a 3x3x3 kernel, without a copy of the large result.
 
     A further input channel marks the padding, where it shuts the ReLU.
     """
