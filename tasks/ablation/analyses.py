@@ -21,6 +21,7 @@ from gazecast.saliency.geometry import camera_motion
 
 _GROUPS = 4
 _WINDOWS = 256
+_STILL_PERCENT_A_SECOND = 0.1
 _FILTERS = 8
 
 
@@ -36,16 +37,22 @@ def add_analyses(result: Result, bench: Bench, windows: Windows, row: str, last_
         [list(map(camera_motion, frames.take(steps[firsts]), frames.take(steps[firsts + 1]))) for steps in positions]
     )
     camera *= 100 * splits.store.fps
-    measures = {"camera motion, % of the frame a second": np.linalg.norm(camera, axis=-1).mean(1)}
+    measures, speeds = {}, np.linalg.norm(camera, axis=-1).mean(1)
+    if speeds.max() > _STILL_PERCENT_A_SECOND:
+        measures["camera motion, % of the frame a second"] = speeds
+    else:
+        result.notes.append("Skipped scores against camera motion: the camera stands still.")
     if bench.config.model.discriminator:
-        measures["the discriminator's belief in the generated clip"] = _confidences(bench, windows, row, last_weights)
+        measures["the discriminator's confidence, log odds that the clip is real"] = _confidences(
+            bench, windows, row, last_weights
+        )
     result.curves += [_score_against(name, values, bench, windows, row) for name, values in measures.items()]
 
     gaze = 100 * splits.store.fps * bench.batcher.targets(windows, horizon).gaze.diff(dim=1).cpu().numpy()
     columns = [Column(key, key, ".1f") for key in ("median", "mean", "95th percentile")]
     rows = [
-        {"name": f"{name}, {direction}", **_statistics(abs(speeds[..., axis]))}
-        for name, speeds in (("gaze", gaze), ("camera", camera))
+        {"name": f"{name}, {direction}", **_statistics(abs(velocity[..., axis]))}
+        for name, velocity in (("gaze", gaze), ("camera", camera))
         for axis, direction in enumerate(("horizontal", "vertical"))
     ]
     result.more_tables.append(Table("Speed, in % of the frame a second", columns, rows))
@@ -67,7 +74,7 @@ def _confidences(bench: Bench, windows: Windows, row: str, weights: dict[str, Te
     for _, inputs, _ in batches_of(bench.batcher, windows, forecaster.config.horizon):
         view = View.of(inputs, bench.baselines.log_prior)
         video = network(view, [forecaster.recipes[row][0]], inputs.position.new_zeros(1)).generated.video
-        beliefs.append(pair["discriminator"](video).sigmoid())
+        beliefs.append(pair["discriminator"](video))
     return torch.cat(beliefs).cpu().numpy()
 
 
