@@ -27,10 +27,11 @@ def _axes(width: float, height: float) -> Iterator[tuple[Figure, Axes]]:
 
 
 def curve_address(curve: Curve) -> str:
-    with _axes(6.2, 3.3) as (figure, axes):
-        axes.set_prop_cycle(color=[*matplotlib.color_sequences["tab10"], *matplotlib.color_sequences["tab20b"][::2]])
-        for name, (x, y) in curve.lines.items():
-            line = "" if curve.points_only else "--" if name in _BASELINES else "-"
+    with _axes(6.2, max(3.3, 0.2 * len(curve.lines))) as (figure, axes):
+        colours = [*matplotlib.color_sequences["tab10"], *matplotlib.color_sequences["tab20b"][::2]]
+        axes.set_prop_cycle(color=colours)
+        for index, (name, (x, y)) in enumerate(curve.lines.items()):
+            line = "" if curve.points_only else "--" if name in _BASELINES else "-" if index < len(colours) else ":"
             axes.plot(x, y, line + "o" * (curve.points_only or len(x) < 16), markersize=4, linewidth=1.4, label=name)
         axes.set(xlabel=curve.x_label, ylabel=curve.y_label)
         if curve.log_x:
