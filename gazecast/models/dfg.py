@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -82,14 +83,14 @@ class Saliency(nn.Sequential):
         )
 
     def forward(self, video: Tensor) -> Tensor:
-        *hidden, doubling = (layer for layer in self if not isinstance(layer, nn.ReLU))
         x = video
+        hidden: list[Any] = [layer for layer in self if isinstance(layer, nn.Conv3d)]
         if video.is_cuda:  # blocks cost more arithmetic, which only a GPU's matrix units repay
             first, halving, *hidden = hidden
             x = rectified(rectified_as_blocks(x, first.weight, first.bias), as_blocks(halving.weight), halving.bias)
         for layer in hidden:
             x = rectified(x, layer.weight, layer.bias, layer.stride[0], padding=1)
-        return doubling(x)
+        return self[-1](x)
 
 
 class Discriminator(nn.Module):

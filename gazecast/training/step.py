@@ -2,7 +2,7 @@
 
 import math
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from typing import Any
 
@@ -86,7 +86,7 @@ class Stepper:
         return tuple(losses), values.detach()
 
 
-def _repays_compiling(parameters: list[Tensor], config: TrainConfig) -> bool:
+def _repays_compiling(parameters: Sequence[Tensor], config: TrainConfig) -> bool:
     """For a large network that trains long, on a machine with Triton and the C compiler that it needs."""
     is_long = config.steps >= _LONG_STEPS and (config.minutes or math.inf) >= _LONG_MINUTES
     is_large = sum(parameter.numel() for parameter in parameters) >= _LARGE_PARAMETERS
