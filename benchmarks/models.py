@@ -2,10 +2,8 @@
 
 import gc
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -39,10 +37,10 @@ class Subject:
         self.task, baselines = build_task(self.config, store, self.run, self.team)
         self.run.save_tensors(WEIGHTS, Forecaster(self.config.model, self.task.network, baselines).state_dict())
 
-    def training_seconds(self, compiled: bool = False) -> tuple[float, float]:
+    def training_seconds(self) -> tuple[float, float]:
         """A whole step, gathering its batch included, and the share of that by which gathering slows it."""
         train, steps, task = self.config.train, count(), self.task.to(self.team.device)
-        stepper = Stepper(task, replace(train, compile=compiled), self.team)
+        stepper = Stepper(task, train, self.team)
 
         def gather() -> object:
             return task.sample(np.random.default_rng(next(steps)), train.batch_size, slice(None))
@@ -81,14 +79,10 @@ def subject(name: str, store: Store) -> Iterator[Subject]:
         yield Subject(name, store, folder)
 
 
-def _free_memory() -> None:
-    gc.collect()
-    torch.cuda.empty_cache()
-
-
 def _plain_training(width: int, batch: int, autocast: bool, warm_up: int = 2) -> float:
     seconds = seconds_per_call(PlainStep(width, batch, pick_device(), autocast), warm_up, seconds=2)
-    _free_memory()
+    gc.collect()
+    torch.cuda.empty_cache()
     return seconds
 
 
@@ -153,19 +147,12 @@ def on_gpu(store: Store) -> Iterator[Row]:
 def _paper_training(paper: Subject, plain_steps: dict[str, float]) -> Iterator[Row]:
     matrix = torch.randn(8192, 8192, device="cuda", dtype=torch.bfloat16)
     peak_tflops = 2 * 8192**3 / seconds_per_call(lambda: matrix @ matrix, seconds=0.1) / 1e12
-    for label, compiled in (("", False), (", compiled", True)):
-        started = time.perf_counter()
-        step, waiting = paper.training_seconds(compiled)
-        for name, seconds in plain_steps.items():
-            yield row(f"dfg-paper training step, batch 32{label}", step, name, seconds)
-        tflops = 32 * _PAPER_GFLOP_A_CLIP / step / 1000
-        yield remark(
-            "", f"{tflops:.0f} TFLOP/s, {tflops / peak_tflops:.0%} of a bf16 matrix product's {peak_tflops:.0f}"
-        )
-        yield remark(
-            "", f"{waiting:.1%} waits for data; starting and timing it took {time.perf_counter() - started:.0f} s"
-        )
-        _free_memory()
+    step, waiting = paper.training_seconds()
+    for name, seconds in plain_steps.items():
+        yield row("dfg-paper training step, batch 32", step, name, seconds)
+    tflops = 32 * _PAPER_GFLOP_A_CLIP / step / 1000
+    yield remark("", f"{tflops:.0f} TFLOP/s, {tflops / peak_tflops:.0%} of a bf16 matrix product's {peak_tflops:.0f}")
+    yield remark("", f"{waiting:.1%} of it waits for data")
 
 
 def models(store: Store) -> Iterator[Row]:

@@ -81,7 +81,7 @@ class TrainConfig:
     patience: int = within(0, 1e9, 8)  # validations without a gain before stopping; 0 never stops
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    compile: bool | None = None  # None compiles where that repays its start-up
+    compile: bool = False
     cuda_graphs: bool = True  # replay the step as one graph, on a single GPU
     init: str | None = None  # a run to fine-tune
 

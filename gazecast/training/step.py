@@ -1,9 +1,6 @@
 """One optimisation step, as quick as the device allows."""
 
-import math
-import shutil
-from collections.abc import Callable, Sequence
-from importlib.util import find_spec
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -16,8 +13,6 @@ from gazecast.models.network import ReadOut
 from gazecast.team import Team
 from gazecast.training.muon import Muon
 from gazecast.training.task import Task
-
-_LONG_STEPS, _LONG_MINUTES, _LARGE_PARAMETERS = 10_000, 15, 50e6
 
 
 class Stepper:
@@ -45,7 +40,7 @@ class Stepper:
             self._losses = DistributedDataParallel(
                 task, broadcast_buffers=False, find_unused_parameters=task.stage_count > 1, gradient_as_bucket_view=True
             )
-        if config.compile or (config.compile is None and on_gpu and _repays_compiling(parameters, config)):
+        if config.compile:
             self._losses = torch.compile(self._losses, dynamic=False)
         self.restart()
 
@@ -84,13 +79,6 @@ class Stepper:
         for optimiser in self._optimisers:
             optimiser.step()
         return tuple(losses), values.detach()
-
-
-def _repays_compiling(parameters: Sequence[Tensor], config: TrainConfig) -> bool:
-    """For a large network that trains long, on a machine with Triton and the C compiler that it needs."""
-    is_long = config.steps >= _LONG_STEPS and (config.minutes or math.inf) >= _LONG_MINUTES
-    is_large = sum(parameter.numel() for parameter in parameters) >= _LARGE_PARAMETERS
-    return is_long and is_large and bool(find_spec("triton") and shutil.which("gcc"))
 
 
 def _hidden_matrices(network: nn.Module) -> list[Tensor]:

@@ -77,7 +77,8 @@ def test_the_bf16_saliency_network_on_the_gpu_follows_the_plain_one():
 
 @needs_cuda
 @pytest.mark.parametrize("name", ["dfg", "dfg-fast"])
-def test_graphed_steps_follow_eager_ones(name, tiny, store, tmp_path):
+def test_graphed_steps_follow_eager_ones(name, tiny, store, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)  # a GAN amplifies the order of sums
     run, team = Run(tmp_path / "run"), Team(torch.device("cuda"))
     config = start_run(tiny(name, {"train.precision": "fp32", "train.device": "cuda"}), store, run)
     losses = []
