@@ -111,6 +111,8 @@ class ActivityTarget(Target):
     def test(self, config: Any, run: Run) -> Result:
         store = Store(self.store)
         scores = launch(partial(arm.arm_job, config, self.store, run.folder, "test"), config.train, run.folder)
+        if scores["interrupted"]:
+            raise KeyboardInterrupt
         labels = labels_of(splits := split_store(store, config.data, store.has_video))
         rows = [{"name": "majority", **majority_scores(labels, "test")}, {"name": config.activity.gaze, **scores}]
         return Result(Table("Test split", COLUMNS, rows), [*labels.notes, splits.description, *splits.notes])
