@@ -13,7 +13,7 @@ from gazecast.models.folding import fold_batch_norm
 from gazecast.models.forecaster import build_network
 from gazecast.models.fusion import Fusion
 from gazecast.models.network import View
-from gazecast.models.thin_layers import ThinUpsample
+from gazecast.models.quick_layers import Upsample
 from gazecast.presets import preset
 
 
@@ -50,7 +50,7 @@ def test_the_saliency_relu_starts_alive():
 
 
 def test_thin_upsampling_has_the_outputs_and_gradients_of_the_plain_layer():
-    thin, plain = ThinUpsample(5, 3), nn.ConvTranspose3d(5, 3, 4, 2, 1)
+    thin, plain = Upsample(5, 3), nn.ConvTranspose3d(5, 3, 4, 2, 1)
     plain.load_state_dict(thin.state_dict())
     x, weights = torch.randn(2, 5, 3, 4, 6, requires_grad=True), torch.randn(2, 3, 6, 8, 12)
     results = [
