@@ -89,6 +89,10 @@ class Recorder(tune.Callback):
     def __init__(self, on_record: Callable[[Record], None]) -> None:
         self._on_record = on_record
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles its callbacks for restoring, which sweeps do not use, and a live table cannot be pickled."""
+        return {}
+
     def on_trial_result(self, iteration: int, trials: list, trial: Any, result: dict, **info: Any) -> None:
         self._on_record(result["record"].content)
 

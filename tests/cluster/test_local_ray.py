@@ -28,7 +28,7 @@ def test_two_ranks_stay_equal_score_as_one_and_listen_on_loopback_alone(tiny, st
     assert set(facts["listening"]) <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"} and facts["listening"]
 
 
-def test_a_killed_sweep_resumes_without_repeating_trials(command, scene, tiny_flags, tmp_path):
+def test_a_killed_sweep_resumes_without_repeating_trials(command, scene, tiny_flags, tmp_path, monkeypatch):
     (tmp_path / "space.yaml").write_text(
         "space:\n  train.l1_weight: {log: [0.01, 1000]}\n  model.output_length: [8, 12]\n"
     )
@@ -50,7 +50,8 @@ def test_a_killed_sweep_resumes_without_repeating_trials(command, scene, tiny_fl
             with suppress(psutil.NoSuchProcess):
                 child.kill()
     before = ended()
-    command("tuning.sweep", "--out", "sweep", "--resume", "--json", "sweep.json")
+    monkeypatch.setenv("FORCE_COLOR", "1")  # as in a terminal, where the table is live
+    assert " running " in command("tuning.sweep", "--out", "sweep", "--resume", "--json", "sweep.json")
     rows = json.loads((tmp_path / "sweep.json").read_text())["rows"]
     assert len(before) < len(rows) == 5 and all(trial in ended() for trial in before)
     assert [row["config"] for row in rows].count({"train.l1_weight": 10, "model.output_length": 8}) == 1
