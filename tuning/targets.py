@@ -99,8 +99,7 @@ class ActivityTarget(Target):
         if config.activity.gaze != "anticipated" and "activity.gaze" not in searched:
             return config
         shorter = updated(config, {"train.minutes": config.train.minutes and config.train.minutes / 5})
-        gaze_run = comparison.with_gaze_run(shorter, Store(self.store), sweep).activity.gaze_run
-        return updated(config, {"activity.gaze_run": gaze_run})
+        return replace(config, activity=comparison.with_gaze_run(shorter, Store(self.store), sweep).activity)
 
     def start(self, config: Any, run: Run) -> None:
         arm.start_arm(config, Store(self.store), run)
