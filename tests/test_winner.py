@@ -1,4 +1,5 @@
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -15,7 +16,7 @@ def searched(tiny, store, tmp_path):
     target, sweep = GazeTarget(store.folder), Run(tmp_path / "sweep")
     plan = Plan(target, target.prepare(tiny(), sweep, []), str(sweep), (4,), time.time() + 600)
     (record,) = run_trial(plan, "trial-001", {"train.l1_weight": 3.0})
-    return Plan(target, updated(plan.config, {"train.steps": 12}), plan.folder, (4,), plan.deadline), record
+    return replace(plan, config=updated(plan.config, {"train.steps": 12})), record
 
 
 def steps_of(run):

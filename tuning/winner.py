@@ -6,6 +6,7 @@ import time
 from gazecast.config import updated
 from gazecast.results import Result
 from gazecast.runs import Run
+from gazecast.storage import Folder
 from gazecast.training.checkpoints import copy_checkpoint, delete_checkpoints, load_checkpoint
 from gazecast.training.logs import HISTORY
 from tuning.trials import Plan, Record
@@ -15,7 +16,7 @@ _LIMITS = "winner.json"
 
 def finish_winner(plan: Plan, best: Record, until: float | None) -> Result:
     """`until`, as time.time(), ends its training; None trains no further. A resumed sweep keeps the first limit."""
-    sweep, trial, winner = Run(plan.folder).folder, plan.run_of(best["name"]), Run(f"{plan.folder}/best")
+    sweep, trial, winner = Folder(plan.folder), plan.run_of(best["name"]), Run(f"{plan.folder}/best")
     if not sweep.exists(_LIMITS) or sweep.read_json(_LIMITS)["trial"] != best["name"]:
         limits = {"train.steps": best["steps"], "train.minutes": None}
         if until is not None and until > time.time() and (checkpoint := load_checkpoint(trial)):

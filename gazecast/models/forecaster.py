@@ -116,7 +116,8 @@ class Forecaster(Calibrated):
 
     def forward(self, inputs: Inputs, kind: InputKind, horizon: int | None = None) -> Tensor:
         """Calibrated log densities `[batch, horizon, 64, 64]`. A shorter `horizon` than the model's saves work."""
-        steps, pathways = self._steps()[:horizon], self._pathways(inputs, kind, horizon)
+        steps = self._steps()[:horizon]
+        pathways = self._pathways(inputs, kind, steps)
         floor = self.baselines.around_last_gaze(inputs)[:, :horizon] if "gaze" in kind else self.baselines.log_prior
         return self._density(
             f"model/{kind}", self.network.fuse(pathways, kind, steps, self.config.fusion), floor, inputs
@@ -124,20 +125,21 @@ class Forecaster(Calibrated):
 
     def raw_rows(self, recipes: dict[str, tuple[InputKind, FusionRule]] | None = None) -> dict[str, Anticipator]:
         """Uncalibrated rows. Those of one input setting share a pass through the network."""
+        steps = self._steps()
 
         def passing(kind: InputKind) -> PerBatch[Pathways]:
             if "gaze" in kind:
-                return PerBatch(lambda inputs: self._pathways(inputs, kind))
+                return PerBatch(lambda inputs: self._pathways(inputs, kind, steps))
 
             def stacked(inputs: Inputs) -> Tensor:
-                return torch.stack([part for part in self._pathways(inputs, kind) if part is not None], 1)
+                return torch.stack([part for part in self._pathways(inputs, kind, steps) if part is not None], 1)
 
             return PerBatch(lambda inputs: Pathways(*once_a_step(stacked, inputs).unbind(1)))
 
         passes = {kind: passing(kind) for kind in self.network.kinds}
 
         def row(kind: InputKind, rule: FusionRule) -> Anticipator:
-            return lambda inputs: self.network.fuse(passes[kind](inputs), kind, self._steps(), rule)
+            return lambda inputs: self.network.fuse(passes[kind](inputs), kind, steps, rule)
 
         return {name: row(*recipe) for name, recipe in (recipes or self.recipes).items()}
 
@@ -161,5 +163,5 @@ class Forecaster(Calibrated):
     def _steps(self) -> Tensor:
         return torch.arange(self.config.horizon, device=self.baselines.log_prior.device)
 
-    def _pathways(self, inputs: Inputs, kind: InputKind, horizon: int | None = None) -> Pathways:
-        return self.network(View.of(inputs, self.baselines.log_prior), [kind], self._steps()[:horizon]).pathways[kind]
+    def _pathways(self, inputs: Inputs, kind: InputKind, steps: Tensor) -> Pathways:
+        return self.network(View.of(inputs, self.baselines.log_prior), [kind], steps).pathways[kind]
