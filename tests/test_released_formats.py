@@ -21,7 +21,7 @@ CPU = torch.device("cpu")
 
 @pytest.fixture(autouse=True)
 def released(tmp_path, monkeypatch):
-    shutil.unpack_archive(Path(__file__).with_name("format-1.tar.xz"), tmp_path)
+    shutil.unpack_archive(Path(__file__).parent / "released/0.1.0.tar.xz", tmp_path)
     monkeypatch.chdir(tmp_path)
 
 
