@@ -7,11 +7,11 @@ from typing import Annotated
 import torch
 import typer
 
+from gazecast import api
 from gazecast.cli import options
-from gazecast.config import DataConfig
-from gazecast.data.prepare import open_store
-from gazecast.results import Column, Result, Table, cell_text
-from gazecast.terminal import console, show
+from gazecast.core.allocator import keep_freed_memory
+from gazecast.core.results import Column, Result, Table, cell_text
+from gazecast.report.terminal import console
 
 _GROUPS = ("models", "video", "metrics", "workers")
 _COLUMNS = [
@@ -30,14 +30,15 @@ def main(
 ) -> None:
     if unknown := set(groups or ()) - set(_GROUPS):
         raise typer.BadParameter(f"{unknown.pop()} is none of {', '.join(_GROUPS)}")
-    store = open_store(DataConfig(data, fps))
-    rows = []
+    store = api.prepare(data, fps=fps)
+    show, rows = options.shower(json_path, "benchmarks"), []
+    keep_freed_memory()  # as the commands do
     for group in groups or _GROUPS:
         for row in getattr(import_module(f"benchmarks.{group}"), group)(store):
             console.print(row["name"], *(cell_text(row, column, False) for column in _COLUMNS), style="dim")
             rows.append(row)
     hardware = torch.cuda.get_device_name() if torch.cuda.is_available() else f"{os.cpu_count()} CPU cores"
-    show(Result(Table(f"Speed on {hardware}, torch {torch.__version__}", _COLUMNS, rows)), json_path)
+    show(Result(Table(f"Speed on {hardware}, torch {torch.__version__}", _COLUMNS, rows)))
 
 
 if __name__ == "__main__":

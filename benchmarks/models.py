@@ -14,54 +14,59 @@ import torch
 from benchmarks.plain import PlainDFG, PlainStep
 from benchmarks.timing import Row, remark, row, seconds_per_call
 from gazecast import Stream
-from gazecast.config import InputKind, updated
+from gazecast.core.cuda_graphs import Graphed
+from gazecast.core.devices import pick_device
+from gazecast.core.distributed import ProcessGroup
+from gazecast.core.outputs import OutputFile
+from gazecast.core.runs import WEIGHTS, Run
 from gazecast.data.store import Store
-from gazecast.graphs import Graphed
 from gazecast.inference.export import export_onnx
 from gazecast.models.forecaster import Forecaster
-from gazecast.presets import preset
-from gazecast.runs import WEIGHTS, Run
-from gazecast.team import Team, pick_device
-from gazecast.training.gaze import build_task, start_run
-from gazecast.training.step import Stepper
+from gazecast.models.loading import load_forecaster
+from gazecast.models.settings import InputKind
+from gazecast.training import lifecycle
+from gazecast.training.requests import new_job
+from gazecast.training.step import Optimiser
+from tasks.gaze.recipe import Gaze
 
 _PAPER_GFLOP_A_CLIP = 820
 
 
-class Subject:
+class Preset:
     """An untrained preset on real data, as a run: speed does not depend on what the weights are."""
 
     def __init__(self, name: str, store: Store, folder: str) -> None:
-        self.run, self.team = Run(folder), Team(pick_device())
-        self.config = start_run(updated(preset(name), {"evaluation.calibration_windows": 8}), store, self.run)
-        self.task, baselines = build_task(self.config, store, self.run, self.team)
-        self.run.save_tensors(WEIGHTS, Forecaster(self.config.model, self.task.network, baselines).state_dict())
+        self.run, self.group, recipe = Run(folder), ProcessGroup(pick_device()), Gaze()
+        _, job = new_job(recipe, name, {"data.path": store, "evaluation.calibration_windows": 8}, self.run)
+        lifecycle.start(recipe, job)
+        self.settings, self.objective = job.settings, recipe.objective(job, recipe.network(job), self.group)
+        self.run.save_tensors(WEIGHTS, Forecaster(self.objective.network, self.objective.baselines).state_dict())
 
     def training_seconds(self) -> tuple[float, float]:
         """A whole step, gathering its batch included, and the share of that by which gathering slows it."""
-        train, steps, task = self.config.train, count(), self.task.to(self.team.device)
-        stepper = Stepper(task, train, self.team)
+        train, seeds, objective = self.settings.train, count(), self.objective.to(self.group.device)
+        optimiser = Optimiser(objective, train, self.group)
 
         def gather() -> object:
-            return task.sample(np.random.default_rng(next(steps)), train.batch_size, slice(None))
+            return objective.sample(np.random.default_rng(next(seeds)), train.batch_size, slice(None))
 
-        whole = seconds_per_call(lambda: stepper(gather(), 1e-5), warm_up=5)
-        if self.team.device.type == "cpu":
+        whole = seconds_per_call(lambda: optimiser(gather(), 1e-5), warm_up=5)
+        if self.group.device.type == "cpu":
             return whole, seconds_per_call(gather, seconds=0.5) / whole
         batch = gather()
-        return whole, max(0, 1 - seconds_per_call(lambda: stepper(batch, 1e-5)) / whole)
+        return whole, max(0, 1 - seconds_per_call(lambda: optimiser(batch, 1e-5)) / whole)
 
     @torch.no_grad()
     def graphed_pass_seconds(self, batch: int) -> float:
-        graphed = Graphed(partial(self.run.load_forecaster(self.team.device), kind="frame"))
-        inputs = self.task.batcher.inputs(self.task.windows.scattered(batch))
+        graphed = Graphed(partial(load_forecaster(self.run, self.group.device), kind="frame"))
+        inputs = self.objective.reader.batch(self.objective.windows.scattered(batch))
         return seconds_per_call(lambda: graphed(inputs), warm_up=5, seconds=1)
 
     def onnx_seconds(self) -> float:
         import onnxruntime
 
         path = Path(str(self.run), "model.onnx")
-        inputs = {name: example.numpy() for name, example in export_onnx(self.run, path).items()}
+        inputs = {name: example.numpy() for name, example in export_onnx(self.run, OutputFile(path, "export")).items()}
         session = onnxruntime.InferenceSession(path)
         return seconds_per_call(lambda: session.run(None, inputs), warm_up=5, seconds=2)
 
@@ -74,9 +79,9 @@ class Subject:
 
 
 @contextmanager
-def subject(name: str, store: Store) -> Iterator[Subject]:
+def untrained(name: str, store: Store) -> Iterator[Preset]:
     with tempfile.TemporaryDirectory() as folder:
-        yield Subject(name, store, folder)
+        yield Preset(name, store, folder)
 
 
 def _plain_training(width: int, batch: int, autocast: bool, warm_up: int = 2) -> float:
@@ -95,8 +100,12 @@ def _plain_inference(batch: int, autocast: bool) -> float:
 
 
 def on_cpu(store: Store) -> Iterator[Row]:
-    with subject("dfg", store) as narrow:
-        (ours, waiting), model, batch = narrow.training_seconds(), narrow.config.model, narrow.config.train.batch_size
+    with untrained("dfg", store) as narrow:
+        (ours, waiting), model, batch = (
+            narrow.training_seconds(),
+            narrow.settings.model,
+            narrow.settings.train.batch_size,
+        )
     yield row(
         f"dfg training step, batch {batch}",
         ours,
@@ -107,11 +116,11 @@ def on_cpu(store: Store) -> Iterator[Row]:
         yield row("", ours, "plain with autocast", _plain_training(model.width, batch, autocast=True, warm_up=1))
     else:
         yield remark("", "plain with autocast: not measured, as this CPU has no bfloat16")
-    with subject("dfg-fast", store) as fast:
+    with untrained("dfg-fast", store) as fast:
         step, fast_waiting = fast.training_seconds()
         yield row(
             "dfg-fast training, a clip",
-            step / fast.config.train.batch_size,
+            step / fast.settings.train.batch_size,
             "plain dfg-paper",
             _plain_training(128, 2, False, warm_up=0) / 2,
         )
@@ -128,14 +137,14 @@ def on_gpu(store: Store) -> Iterator[Row]:
     plain_passes = {
         (name, batch): _plain_inference(batch, autocast) for name, autocast in baselines.items() for batch in (32, 1)
     }
-    with subject("dfg-fast", store) as fast:
+    with untrained("dfg-fast", store) as fast:
         step, waiting = fast.training_seconds()
         yield row("dfg-fast training step, batch 32", step, "plain dfg-paper", plain_steps["plain"])
         yield remark("", f"{waiting:.1%} of it waits for data")
         yield row(
             "dfg-fast anticipation, Stream.push", fast.push_seconds(), "plain dfg-paper", plain_passes["plain", 1]
         )
-    with subject("dfg-paper", store) as paper:
+    with untrained("dfg-paper", store) as paper:
         for batch in (32, 1):
             ours = paper.graphed_pass_seconds(batch)
             for name in baselines:
@@ -144,7 +153,7 @@ def on_gpu(store: Store) -> Iterator[Row]:
         yield from _paper_training(paper, plain_steps)
 
 
-def _paper_training(paper: Subject, plain_steps: dict[str, float]) -> Iterator[Row]:
+def _paper_training(paper: Preset, plain_steps: dict[str, float]) -> Iterator[Row]:
     matrix = torch.randn(8192, 8192, device="cuda", dtype=torch.bfloat16)
     peak_tflops = 2 * 8192**3 / seconds_per_call(lambda: matrix @ matrix, seconds=0.1) / 1e12
     step, waiting = paper.training_seconds()

@@ -64,13 +64,15 @@ class PlainStep:
         self.precision = torch.autocast(device.type, torch.bfloat16, autocast)
 
     def __call__(self) -> None:
-        judge, cross_entropy = self.discriminator, functional.cross_entropy
+        discriminator, cross_entropy = self.discriminator, functional.cross_entropy
         with self.precision:
             video, *log_densities = self.network(self.clips[:, :, 0])
-            loss = cross_entropy(judge(self.clips), self.real) + cross_entropy(judge(video.detach()), 1 - self.real)
+            loss = cross_entropy(discriminator(self.clips), self.real) + cross_entropy(
+                discriminator(video.detach()), 1 - self.real
+            )
         self._descend(self.optimisers[0], loss)
         with self.precision:
-            loss = cross_entropy(judge(video), self.real) + 0.1 * functional.l1_loss(
+            loss = cross_entropy(discriminator(video), self.real) + 0.1 * functional.l1_loss(
                 video[:, :, 0], self.clips[:, :, 0]
             )
             loss = loss + sum(

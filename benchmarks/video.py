@@ -11,16 +11,16 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import torch
 
 from benchmarks.timing import Row, row, seconds_per_call
-from gazecast.config import DataConfig
-from gazecast.csv_files import write_csv
-from gazecast.data.batches import Batcher
-from gazecast.data.prepare import open_store
-from gazecast.data.splits import split_store
+from gazecast.core.batch import WindowSpec
+from gazecast.core.csv_files import write_csv
+from gazecast.core.devices import CPU
+from gazecast.core.sections import DataSettings
+from gazecast.data.batches import SplitReader
+from gazecast.data.holding_out import decide_split
 from gazecast.data.store import Store
-from gazecast.data.video_writer import video_writer
+from gazecast.data.video.writer import video_writer
 from gazecast.data.windows import windows_of
 
 _FPS, _SECONDS, _COPIES = 24, 20, 12
@@ -49,7 +49,7 @@ def video(_: Store) -> Iterator[Row]:
             _write_recordings(folder, seconds)
             yield from _preparing(f"{_COPIES} videos of {seconds} s", folder, Path(scratch, "store"))
             if seconds == _SECONDS:
-                yield from _feeding(folder / "0.mp4", open_store(DataConfig(f"{scratch}/store")))
+                yield from _feeding(folder / "0.mp4", Store.open(f"{scratch}/store"))
 
 
 def _write_recordings(folder: Path, seconds: int) -> None:
@@ -77,12 +77,10 @@ def _feeding(path: Path, store: Store) -> Iterator[Row]:
     import decord
     from pytorchvideo.data.encoded_video import EncodedVideo
 
-    random, splits = np.random.default_rng(0), split_store(store, DataConfig())
-    batcher, windows = Batcher.open(splits, torch.device("cpu"), video=True), windows_of(splits, "train", 32)
-    ours = (
-        seconds_per_call(lambda: batcher.targets(windows[random.integers(len(windows), size=32)], 32, batcher.frames))
-        / 32
-    )
+    random, split = np.random.default_rng(0), decide_split(store, DataSettings())
+    clips, windows = SplitReader(split, CPU, WindowSpec(frames_s=(0,))), windows_of(split, "train", 32)
+    batch_s = seconds_per_call(lambda: clips.targets(windows[random.integers(len(windows), size=32)], 32, clips.frames))
+    ours = batch_s / 32
     reader = decord.VideoReader(str(path), width=64, height=64, num_threads=1)
     seeking = seconds_per_call(
         lambda: reader.get_batch(random.integers(len(reader) - 64) + np.arange(0, 64, 2)), warm_up=1

@@ -16,7 +16,7 @@ spec:
         spec:
           containers:
             - name: head
-              image: gazecast:0.2.0
+              image: gazecast:0.3.0
               envFrom:
                 - secretRef: {name: gazecast-s3}
               resources:
@@ -31,7 +31,7 @@ spec:
           spec:
             containers:
               - name: worker
-                image: gazecast:0.2.0
+                image: gazecast:0.3.0
                 envFrom:
                   - secretRef: {name: gazecast-s3}
                 resources:

@@ -1,6 +1,6 @@
 """`python -m platform.train` is `gazecast train`."""
 
-from gazecast.cli import launch
+from gazecast.cli import run_command
 
 if __name__ == "__main__":
-    launch("train")
+    run_command("train")

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from gazecast.cli import COMMANDS
+from tests import tiny
 
 PROJECT = Path(__file__).parents[1]
 
@@ -18,7 +19,7 @@ def python(*arguments, executable=sys.executable, **options):
     return done.stdout
 
 
-def test_the_launchers_work_from_a_wheel_and_platform_stays_the_standard_one(scene, tiny_flags, tmp_path):
+def test_the_launchers_work_from_a_wheel_and_platform_stays_the_standard_one(scene, tmp_path):
     python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, PROJECT)
     venv.create(tmp_path / "env")
     own = {"executable": tmp_path / "env/bin/python", "cwd": tmp_path}
@@ -27,7 +28,7 @@ def test_the_launchers_work_from_a_wheel_and_platform_stays_the_standard_one(sce
     (packages / "dependencies.pth").write_text(site.getsitepackages()[0])
     where = python("-c", "import gazecast, platform; print(gazecast.__file__, platform.__file__)", **own).split()
     assert Path(where[0]).is_relative_to(packages) and Path(where[1]).parent == Path(os.__file__).parent
-    assert "model/video+gaze" in python("-m", "platform.train", "--data", scene, *tiny_flags, **own)
+    assert "model/video+gaze" in python("-m", "platform.train", "--data", scene, *tiny.flags(tiny.GAZE), **own)
     for module in ("tasks.activity", "tasks.cues", "tasks.ablation", "tuning.sweep"):
         assert "--data" in python("-m", module, "--help", **own)
 
@@ -39,10 +40,8 @@ def test_help_imports_nothing_heavy():
 
 
 def test_training_and_scoring_import_neither_ray_nor_decord():
-    loaded = python(
-        "-c", "import sys, gazecast.training.gaze, gazecast.evaluation.assessment; print(*sys.modules)"
-    ).split()
-    assert not {"ray", "decord", "av", "tasks", "tuning"} & set(loaded)
+    loaded = python("-c", "import sys, tasks.gaze.recipe, tasks.activity.comparison; print(*sys.modules)").split()
+    assert not {"ray", "decord", "av", "tuning"} & set(loaded)
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 from rich.live import Live
 
-from gazecast.results import Column, Curve, Result, Table
-from gazecast.storage import Folder
-from gazecast.terminal import console, rich_table
+from gazecast.core.results import Column, Curve, Result, Table
+from gazecast.core.runs import Run
+from gazecast.report.terminal import console, rich_table
 from tuning.space import Range, Space
 from tuning.trials import Record
 
@@ -19,9 +19,9 @@ log = logging.getLogger(__name__)
 
 
 class Leaderboard:
-    def __init__(self, folder: Folder, space: Space) -> None:
-        self._folder, self._space = folder, space
-        saved = folder.read_json(_FILE) if folder.exists(_FILE) else []
+    def __init__(self, run: Run, space: Space) -> None:
+        self._run, self._space = run, space
+        saved = run.folder.read_json(_FILE) if run.folder.exists(_FILE) else []
         self.records: dict[str, Record] = {record["name"]: record for record in saved}
         self._live: Live | None = None
 
@@ -35,7 +35,7 @@ class Leaderboard:
         if record == self.records.get(record["name"]):
             return
         self.records[record["name"]] = record
-        self._folder.write_json(_FILE, list(self.records.values()))
+        self._run.write_json(_FILE, list(self.records.values()))
         if self._live:
             self._live.update(rich_table(self._table()), refresh=True)
         elif record["status"] != "running":
@@ -76,7 +76,10 @@ class Leaderboard:
                 )
                 for name, group in groups.items()
             }
-            wide = values.log if isinstance(values, Range) else numeric and 0 < 100 * min(values) <= max(values)
+            if isinstance(values, Range):
+                wide = values.log
+            else:
+                wide = numeric and 0 < 100 * min(values) <= max(values)
             heading = _HEADINGS.get(key, key)
             result.curves.append(
                 Curve(f"Score against {heading}", heading, "validation score", lines, wide, points_only=True)

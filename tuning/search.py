@@ -1,23 +1,24 @@
 """Running trials on Ray Tune. Import this only inside a Ray session."""
 
-import os
+import json
 import tempfile
 import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
-from unittest.mock import patch
 
 import optuna
 import ray
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
-from ray.tune.search import Searcher
+from ray.tune.search.optuna import OptunaSearch
 
-from gazecast.ray_cluster import in_cluster, require_resources
-from gazecast.storage import Folder
+from gazecast.core.allocator import keep_freed_memory
+from gazecast.core.ray_cluster import environment, in_cluster, require_resources
+from gazecast.core.sections import TrainSettings
+from gazecast.core.storage import Folder
 from tuning.space import Point, Range, Space
 from tuning.trials import RUNGS, Plan, Record, run_trial
 
@@ -25,67 +26,93 @@ _WORST = -1e9
 _QUIET = {"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "TUNE_DISABLE_SIGINT_HANDLER": "1", "RAY_AIR_NEW_OUTPUT": "0"}
 
 
-def slots_for(config: Any) -> tuple[dict[str, float], int]:
+def slots_for(train: TrainSettings) -> tuple[dict[str, float], int]:
     """What a trial holds, and how many can run at once. One that starts Ray Train leaves all to its workers."""
-    available, workers = ray.cluster_resources(), config.train.workers or 1
-    resource = (
-        "GPU" if config.train.device == "cuda" or (available.get("GPU") and config.train.device == "auto") else "CPU"
-    )
+    available, workers = ray.cluster_resources(), train.workers or 1
+    on_gpus = train.device == "cuda" or (train.device == "auto" and available.get("GPU"))
+    resource = "GPU" if on_gpus else "CPU"
     require_resources(ray, resource, workers)
     held: dict[str, float] = {"CPU": 1, resource: 1} if workers == 1 else {"memory": 1 << 20}
     return held, max(1, int(available.get(resource, 0)) // workers)
 
 
-class PlannedThenOptuna(Searcher):
-    """Suggests the planned points, then Optuna's. It learns from earlier records, so a sweep can resume."""
+def search(
+    plan: Plan,
+    space: Space,
+    planned: list[Point],
+    earlier: list[Record],
+    names: list[str],
+    on_record: Callable[[Record], None],
+) -> None:
+    """Run a trial for each name: the planned points, then Optuna's, which learns from the `earlier` records too."""
+    held, at_once = slots_for(plan.job.settings.train)
+    early_stopping = ASHAScheduler("rung", "score", "max", max_t=RUNGS[-1], grace_period=RUNGS[0], reduction_factor=2)
+    trials = len(names)
+    is_planned = len(planned) >= trials
+    with tempfile.TemporaryDirectory() as scratch, environment(_QUIET):
+        file_system, path = Folder(plan.job.run if in_cluster() else scratch).locate("ray")
+        settings = tune.TuneConfig(
+            search_alg=None if is_planned else _optuna(space, planned, earlier, plan.job.settings.train.seed),
+            scheduler=early_stopping if len(plan.rungs) > 1 else None,
+            num_samples=1 if is_planned else trials,
+            max_concurrent_trials=at_once,
+            time_budget_s=min(max(plan.deadline - time.time(), 30), 1e9),
+            reuse_actors=True,
+            trial_name_creator=lambda _: names.pop(0),
+            trial_dirname_creator=lambda trial: trial.trial_id,
+        )
+        grid = {"planned": tune.grid_search([json.dumps(point) for point in planned[:trials]])} if is_planned else None
+        running = tune.RunConfig(uuid.uuid4().hex[:12], path, file_system, verbose=0, callbacks=[_Recorder(on_record)])
+        trainable = tune.with_resources(tune.with_parameters(_trainable, plan=plan), held)
+        tune.Tuner(trainable, param_space=grid, tune_config=settings, run_config=running).fit()
 
-    def __init__(self, space: Space, planned: list[Point], earlier: list[Record], seed: int) -> None:
-        super().__init__("objective", "max")
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._planned, self._count = list(planned), max((record["number"] for record in earlier), default=0)
-        self._distributions = {key: _distribution(values) for key, values in space.dimensions.items()}
-        sampler = optuna.samplers.TPESampler(n_startup_trials=5, seed=(seed + self._count) % 2**32)
-        self._study = optuna.create_study(direction="maximize", sampler=sampler)
-        for record in earlier:
-            self._learn(record)
 
-    def suggest(self, trial_id: str) -> dict[str, Any]:
-        self._count += 1
-        point = self._planned.pop(0) if self._planned else self._study.ask(self._distributions).params
-        return {"number": self._count, "point": list(point.items())}
+def trial_names(records: list[Record], trials: int) -> list[str]:
+    """Those of the unfinished trials, which go on, and then new ones."""
+    unfinished = [record["name"] for record in records if record["status"] == "running"]
+    latest = max((int(record["name"].removeprefix("trial-")) for record in records), default=0)
+    return [*unfinished, *(f"trial-{latest + number:03}" for number in range(1, trials + 1))][:trials]
 
-    def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
-        if result and "record" in result:
-            self._learn(result["record"].content)
 
-    def _learn(self, record: Record) -> None:
-        """From the first rung, which all trials reach."""
-        point = {key: record["config"][key] for key in self._distributions}
+def _optuna(space: Space, planned: list[Point], earlier: list[Record], seed: int) -> OptunaSearch:
+    """It learns from the first rung, which all trials reach."""
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    distributions = {key: _distribution(values, planned, key) for key, values in space.dimensions.items()}
+    sampler = optuna.samplers.TPESampler(n_startup_trials=5, seed=(seed + len(earlier)) % 2**32)
+    searcher = OptunaSearch(distributions, "first_score", "max", points_to_evaluate=planned, sampler=sampler)
+    for record in earlier:
         if record["score"] is not None:
-            with suppress(ValueError):  # the default config may lie outside the space
-                value = record["rung_scores"][0]
-                self._study.add_trial(optuna.create_trial(params=point, distributions=self._distributions, value=value))
+            with suppress(ValueError):  # the default settings may lie outside the space
+                searcher.add_evaluated_point(
+                    {key: record["config"][key] for key in distributions}, record["rung_scores"][0]
+                )
+    return searcher
 
-    def save(self, checkpoint_path: str) -> None:
-        """The sweep's own records are its state."""
 
-
-def _distribution(values: list | Range) -> BaseDistribution:
+def _distribution(values: list | Range, planned: list[Point], key: str) -> BaseDistribution:
+    """Optuna takes a planned number outside its range, but a planned choice must be on its list."""
     if isinstance(values, list):
-        return CategoricalDistribution(values)
+        return CategoricalDistribution(list(dict.fromkeys([*values, *(point[key] for point in planned)])))
     if values.whole:
         return IntDistribution(int(values.low), int(values.high), log=values.log)
     return FloatDistribution(values.low, values.high, log=values.log)
 
 
-class Sealed:
-    """Keeps Tune from flattening a record."""
-
-    def __init__(self, content: Record) -> None:
-        self.content = content
+def _point_of(config: dict[str, Any]) -> Point:
+    return json.loads(config["planned"]) if "planned" in config else dict(config)
 
 
-class Recorder(tune.Callback):
+def _trainable(config: dict[str, Any], plan: Plan) -> None:
+    keep_freed_memory()
+    for record in run_trial(plan, tune.get_context().get_trial_name(), _point_of(config)):
+        scores = record["rung_scores"] if record["score"] is not None else [_WORST]
+        # As text, since Tune flattens what is nested.
+        tune.report(
+            {"score": scores[-1], "first_score": scores[0], "rung": record["rung"], "record": json.dumps(record)}
+        )
+
+
+class _Recorder(tune.Callback):
     def __init__(self, on_record: Callable[[Record], None]) -> None:
         self._on_record = on_record
 
@@ -93,45 +120,16 @@ class Recorder(tune.Callback):
         """Tune pickles its callbacks for restoring, which sweeps do not use, and a live table cannot be pickled."""
         return {}
 
+    def on_trial_start(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
+        self._on_record({"name": str(trial), "config": _point_of(trial.config), "score": None, "status": "running"})
+
     def on_trial_result(self, iteration: int, trials: list, trial: Any, result: dict, **info: Any) -> None:
-        self._on_record(result["record"].content)
+        self._on_record(json.loads(result["record"]))
 
     def on_trial_complete(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
-        record = trial.last_result["record"].content
+        record = json.loads(trial.last_result["record"])
         self._on_record(record | {"status": "stopped early"} if record["status"] == "running" else record)
 
     def on_trial_error(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
-        number, cause = trial.config["number"], str(trial.get_error()).strip().splitlines()[-1]
-        failure = {"score": None, "status": "failed", "error": cause}
-        self._on_record({"name": _name(number), "number": number, "config": dict(trial.config["point"]), **failure})
-
-
-def _name(number: int) -> str:
-    return f"trial-{number:03}"
-
-
-def _trainable(suggestion: dict[str, Any], plan: Plan) -> None:
-    for record in run_trial(plan, _name(suggestion["number"]), dict(suggestion["point"])):
-        objective = _WORST if record["score"] is None else record["score"]
-        sealed = Sealed(record | {"number": suggestion["number"]})
-        tune.report({"objective": objective, "rung": record["rung"], "record": sealed})
-
-
-def search(plan: Plan, searcher: Searcher, trials: int, on_record: Callable[[Record], None]) -> None:
-    held, at_once = slots_for(plan.config)
-    early_stopping = ASHAScheduler("rung", max_t=RUNGS[-1], grace_period=RUNGS[0], reduction_factor=2)
-    with tempfile.TemporaryDirectory() as scratch, patch.dict(os.environ, _QUIET):
-        file_system, path = Folder(plan.folder if in_cluster() else scratch).locate("ray")
-        settings = tune.TuneConfig(
-            metric="objective",
-            mode="max",
-            search_alg=searcher,
-            scheduler=early_stopping if len(plan.rungs) > 1 else None,
-            num_samples=trials,
-            max_concurrent_trials=at_once,
-            time_budget_s=min(max(plan.deadline - time.time(), 30), 1e9),
-            reuse_actors=True,
-        )
-        running = tune.RunConfig(uuid.uuid4().hex[:12], path, file_system, verbose=0, callbacks=[Recorder(on_record)])
-        trainable = tune.with_resources(lambda suggestion: _trainable(suggestion, plan), held)
-        tune.Tuner(trainable, tune_config=settings, run_config=running).fit()
+        failure = {"score": None, "status": "failed", "error": str(trial.get_error()).strip().splitlines()[-1]}
+        self._on_record({"name": str(trial), "config": _point_of(trial.config), **failure})

@@ -5,8 +5,9 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from gazecast.config import flatten, read_settings, updated
-from gazecast.errors import GazecastError
+from gazecast.core.errors import GazecastError
+from gazecast.core.sections import RunSettings
+from gazecast.core.settings import flatten, read_yaml, updated
 
 FUSION = "model.fusion"
 _BUILT_IN = Path(__file__).parent / "spaces"
@@ -20,6 +21,8 @@ _FIXED = (
     "train.minutes",
     "train.valid",
     "train.workers",
+    "train.init",
+    "sweep.",
 )
 _MAX_GRID = 10_000
 
@@ -46,34 +49,35 @@ class Space:
         choices = [values for values in self.dimensions.values() if isinstance(values, list)]
         return [dict(zip(self.dimensions, values, strict=True)) for values in product(*choices)]
 
-    def default_point(self, config: Any) -> Point:
-        return {key: flatten(config)[key] for key in self.dimensions}
+    def default_point(self, settings: RunSettings) -> Point:
+        return {key: flatten(settings)[key] for key in self.dimensions}
+
+
+def built_in_spaces() -> dict[str, Path]:
+    return {path.stem: path for path in _BUILT_IN.glob("*.yaml")}
 
 
 def read_space_file(name: str) -> dict[str, Any]:
     """`name` is a file, or one of the built-in spaces."""
-    built_in = {path.stem: path for path in _BUILT_IN.glob("*.yaml")}
+    built_in = built_in_spaces()
     path = built_in.get(name, Path(name))
     if not path.is_file():
         raise GazecastError(f"{name}: no such file; the built-in spaces are {', '.join(sorted(built_in))}")
-    document = read_settings(path.read_bytes(), name)
+    document = read_yaml(path.read_bytes(), name)
     if unknown := document.keys() - {*_SECTIONS, "set", "space"}:
         raise GazecastError(f"{name}: unknown section {unknown.pop()}; a space file has task, search, set and space")
     for section, choices in _SECTIONS.items():
         if document.setdefault(section, choices[0]) not in choices:
             raise GazecastError(f"{name}: {section} must be {' or '.join(choices)}")
-    if (
-        not isinstance(document.get("space"), dict)
-        or not document["space"]
-        or not isinstance(document.setdefault("set", {}), dict)
-    ):
+    searched, fixed = document.get("space"), document.setdefault("set", {})
+    if not (searched and isinstance(searched, dict) and isinstance(fixed, dict)):
         raise GazecastError(f"{name}: space, and set if it is there, must map settings to values")
     return document
 
 
-def parse_space(document: dict[str, Any], config: Any) -> Space:
-    """Every listed value and both ends of every range must make a valid config."""
-    dimensions = {str(key): _dimension(str(key), values, config) for key, values in document["space"].items()}
+def parse_space(document: dict[str, Any], settings: RunSettings) -> Space:
+    """Every listed value and both ends of every range must make valid settings."""
+    dimensions = {str(key): _dimension(str(key), values, settings) for key, values in document["space"].items()}
     rules = dimensions.pop(FUSION, [])
     assert isinstance(rules, list)
     size = 1
@@ -85,11 +89,11 @@ def parse_space(document: dict[str, Any], config: Any) -> Space:
     return Space(document["task"], document["search"], dimensions, rules, document)
 
 
-def _dimension(key: str, values: Any, config: Any) -> list | Range:
+def _dimension(key: str, values: Any, settings: RunSettings) -> list | Range:
     def checked(value: Any) -> Any:
         if isinstance(value, dict | list):
             raise GazecastError(f"{key}: a list holds single values, not {value}")
-        return flatten(updated(config, {key: value}))[key]
+        return flatten(updated(settings, {key: value}))[key]
 
     if key.startswith(_FIXED):
         raise GazecastError(f"{key} cannot be searched, as trials must be scored alike; fix it with --set")

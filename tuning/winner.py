@@ -1,39 +1,43 @@
-"""The best trial as an ordinary run: trained on in the time that is left, then tested once."""
+"""The best trial as an ordinary run, which trains on in the time that is left."""
 
-import json
 import time
 
-from gazecast.config import updated
-from gazecast.results import Result
-from gazecast.runs import Run
-from gazecast.storage import Folder
-from gazecast.training.checkpoints import copy_checkpoint, delete_checkpoints, load_checkpoint
-from gazecast.training.logs import HISTORY
+from gazecast.core.locks import locked
+from gazecast.core.runs import Run
+from gazecast.core.settings import updated
+from gazecast.training import lifecycle
+from gazecast.training.checkpoints import copy_checkpoint, load_checkpoint
+from gazecast.training.recipe import Job
 from tuning.trials import Plan, Record
 
-_LIMITS = "winner.json"
+WINNER = "winner.json"
 
 
-def finish_winner(plan: Plan, best: Record, until: float | None) -> Result:
-    """`until`, as time.time(), ends its training; None trains no further. A resumed sweep keeps the first limit."""
-    sweep, trial, winner = Folder(plan.folder), plan.run_of(best["name"]), Run(f"{plan.folder}/best")
-    if not sweep.exists(_LIMITS) or sweep.read_json(_LIMITS)["trial"] != best["name"]:
-        limits = {"train.steps": best["steps"], "train.minutes": None}
-        if until is not None and until > time.time() and (checkpoint := load_checkpoint(trial)):
-            minutes = (checkpoint[0].seconds + until - time.time()) / 60
-            limits = {"train.steps": plan.config.train.steps, "train.minutes": round(minutes, 3)}
-        delete_checkpoints(winner)
-        copy_checkpoint(trial, winner)
-        sweep.write_json(_LIMITS, {"trial": best["name"], "limits": limits})
-    config = updated(plan.config, best["config"] | sweep.read_json(_LIMITS)["limits"])
-    plan.target.start(config, winner)
-    result = plan.target.test(config, winner)
+def winner_of(sweep: Run) -> tuple[str, Run] | None:
+    """The trial that it came from, and its run."""
+    if not sweep.folder.exists(WINNER):
+        return None
+    saved = sweep.folder.read_json(WINNER)
+    run = sweep.child(saved.get("folder", "best"))
+    return (saved["trial"], run) if run.exists() else None
 
-    history = [json.loads(line) for line in winner.folder.read(HISTORY).splitlines()]
-    score = max(record["validation"]["score"] for record in history if "validation" in record)
-    result.table.title = f"The winner, {best['name']}. {result.table.title}"
-    result.notes.insert(
-        0, f"The winner trained {len(history):,} steps and validated at {score:.3f}. It is the run {winner}."
-    )
-    result.facts = {"best": best["name"], "best_score": score, "run": str(winner)}
-    return result
+
+def start_winner(plan: Plan, best: Record, until: float | None) -> None:
+    """`until`, as time.time(), ends its training; None trains no further.
+
+    An earlier winner stays, unless a later trial beats it. That one then gets a folder of its own.
+    """
+    sweep, earlier = plan.job.run, winner_of(plan.job.run)
+    if earlier and (earlier[0] == best["name"] or best["score"] <= (earlier[1].description["score"] or -float("inf"))):
+        return
+    trial, folder = sweep.child(f"trials/{best['name']}"), f"best-{best['name']}" if earlier else "best"
+    limits = {"train.steps": best["steps"], "train.minutes": None}
+    checkpoint = load_checkpoint(trial)
+    if until is not None and until > time.time() and checkpoint and checkpoint[0].stage == 0:
+        minutes = (checkpoint[0].seconds + until - time.time()) / 60
+        limits = {"train.steps": plan.job.settings.train.steps, "train.minutes": round(minutes, 3)}
+    job = Job(updated(plan.job.settings, best["config"] | limits), plan.job.split, sweep.child(folder))
+    with locked(job.run.folder):
+        copy_checkpoint(trial, job.run)
+        lifecycle.start(plan.recipe, job)
+    sweep.write_json(WINNER, {"trial": best["name"], "folder": folder})

@@ -2,12 +2,14 @@
 
 import io
 import logging
+import os
 import sys
 from importlib import import_module
+from pathlib import Path
 
 import typer
 
-from gazecast.errors import GazecastError
+from gazecast.core.errors import GazecastError
 
 # Each module has a function named after its command.
 COMMANDS = {
@@ -28,14 +30,14 @@ COMMANDS = {
 def main() -> None:
     """`gazecast COMMAND ...`"""
     app = _app()
-    app.callback(help="Learn from video with eye tracking where a person will look next.")(lambda: None)
+    app.callback(help="Learn what a person is doing, and where they will look.")(lambda: None)
     chosen = [name for name in COMMANDS if [name] == sys.argv[1:2]]
     for name in chosen or COMMANDS:
         app.command(name)(getattr(import_module(COMMANDS[name]), name))
     _run(app)
 
 
-def launch(name: str) -> None:
+def run_command(name: str) -> None:
     """Run one command as a program of its own."""
     app = _app()
     app.command()(getattr(import_module(COMMANDS[name]), name))
@@ -50,15 +52,26 @@ def _app() -> typer.Typer:
 
 def _run(app: typer.Typer) -> None:
     if "--help" not in sys.argv:
-        from gazecast.terminal import ConsoleHandler
-
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="replace")
-        for package in ("gazecast", "tasks", "tuning"):
-            logger = logging.getLogger(package)
-            logger.handlers, logger.propagate = [ConsoleHandler()], False
-            logger.setLevel(logging.INFO)
+        _set_up_process()
     try:
         app()
     except (GazecastError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        from gazecast.report.terminal import as_text
+
+        sys.exit(f"Error: {as_text(str(error))}")
+
+
+def _set_up_process() -> None:
+    """What a command may do to its own process, and the API may not do to its host."""
+    from gazecast.core.allocator import keep_freed_memory
+    from gazecast.report.terminal import ConsoleHandler
+
+    keep_freed_memory()
+    sys.path.append(str(Path.cwd()))  # for a model or a task of one's own
+    os.environ.setdefault("RAY_COLOR_PREFIX", "0")  # job logs are plain text
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    for package in ("gazecast", "tasks", "tuning"):
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = [ConsoleHandler()], False
+        logger.setLevel(logging.INFO)

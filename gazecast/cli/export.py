@@ -1,12 +1,12 @@
 """`gazecast export`"""
 
+import logging
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated
 
 from typer import Option
 
 from gazecast.cli import options
-from gazecast.config import InputKind
 
 
 def export(
@@ -15,10 +15,15 @@ def export(
     inputs: Annotated[str | None, Option(metavar="KIND", help="Default: the richest that the run serves.")] = None,
 ) -> None:
     """Write a run's calibrated model as ONNX."""
-    from gazecast.inference.export import export_onnx
-    from gazecast.runs import Run
-    from gazecast.terminal import console
+    from gazecast.core.outputs import OutputFile
+    from gazecast.core.runs import Run
+    from gazecast.report.terminal import say
 
-    examples = export_onnx(Run(run), out, cast(InputKind, inputs))
+    file = OutputFile(out, "export")
+    from gazecast.inference.export import export_onnx
+
+    for noisy in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(noisy).setLevel(logging.ERROR)
+    examples = export_onnx(Run(run), file, inputs)  # type: ignore[arg-type]
     shapes = ", ".join(f"{name} {list(example.shape)}" for name, example in examples.items())
-    console.print(f"Wrote {out}: {shapes} to log_density", soft_wrap=True)
+    say(f"Wrote {out}: {shapes} to log_density")

@@ -7,7 +7,7 @@ from typer import Option
 
 from gazecast.cli import options
 from gazecast.cli.prepare import SkipBad
-from gazecast.config import Config, updated
+from gazecast.core.errors import GazecastError
 
 
 def inspect(
@@ -20,14 +20,25 @@ def inspect(
     assignments: options.Set = None,
 ) -> None:
     """Show what is read from each recording or store, what is dropped and what does not fit."""
-    from gazecast.data.inspection import export_gaze, inspect_store, write_overlays
-    from gazecast.data.prepare import open_store
-    from gazecast.terminal import show
+    from gazecast import api
+    from gazecast.core.outputs import OutputFile, Outputs
+    from gazecast.report.inspection import export_gaze, inspect_store, overlay_names, write_gaze_overlay
+    from gazecast.report.terminal import say
 
-    flags = {"data.path": data, "data.fps": fps, "data.skip_bad": skip_bad}
-    store = open_store(updated(Config(), options.settings_from(flags, assignments)).data)
-    show(inspect_store(store), json)
-    if export:
-        export_gaze(store, export)
-    if overlay:
-        write_overlays(store, overlay)
+    store = api.prepare(data, fps=fps, settings=options.settings_from({"data.skip_bad": skip_bad}, assignments))
+    if export and json and export.resolve() == json.resolve():
+        raise GazecastError("--export and --json name one file")
+    show = options.shower(json, "inspect", *store.source_files)
+    table = OutputFile(export, "inspect --export", store.source_files) if export else None
+    videos = Outputs(overlay, "inspect", store.source_files) if overlay else None
+    names = overlay_names(store, videos) if videos else {}
+
+    show(inspect_store(store))
+    if table:
+        with table.writing() as path:
+            export_gaze(store, path)
+    for recording, name in names.items():
+        assert videos is not None
+        with videos.writing(name) as path:
+            write_gaze_overlay(store, recording, path)
+        say(f"Wrote {videos.folder}/{name}")

@@ -1,12 +1,10 @@
 """`gazecast prepare`"""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from gazecast.cli import options
-from gazecast.config import Config, updated
 
 SkipBad = Annotated[bool, Option("--skip-bad", help="Go on without the recordings that cannot be read.")]
 
@@ -15,16 +13,16 @@ def prepare(
     data: options.DataArgument,
     out: Annotated[str, Option(metavar="STORE", help="A folder or an s3:// address.")],
     fps: options.Fps = None,
-    size: Annotated[int, Option(metavar="N", min=64, max=1024, help="Also cache N x N frames.")] = 64,
+    size: Annotated[int | None, Option(metavar="N", help="Also keep frames with N pixels on the shorter side.")] = None,
     skip_bad: SkipBad = False,
     assignments: options.Set = None,
 ) -> None:
     """Decode and align recordings once, into a store that training memory-maps."""
-    from gazecast.data.prepare import prepare as prepare_store
-    from gazecast.storage import Folder
-    from gazecast.terminal import console
+    from gazecast import api
+    from gazecast.report.terminal import say
 
-    config = updated(Config(), options.settings_from({"data.fps": fps, "data.skip_bad": skip_bad}, assignments))
-    store = prepare_store(Path(data).expanduser().resolve(), Folder(out), config.data, size)
-    minutes = store.steps / store.fps / 60
-    console.print(f"{store.folder}: {len(store.shards)} recordings, {minutes:.1f} min at {store.fps:g} fps")
+    settings = options.settings_from({"data.skip_bad": skip_bad}, assignments)
+    store = api.prepare(data, out, fps=fps, size=size, settings=settings)
+    for remark in store.remarks:
+        say(remark, "yellow")
+    say(f"{store.folder}: {len(store.shards)} recordings, {store.steps / store.fps / 60:.1f} min at {store.fps:g} fps")

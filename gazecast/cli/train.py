@@ -1,20 +1,18 @@
-"""`gazecast train`"""
+"""`gazecast train`, and what all commands that train have in common."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
 from gazecast.cli import options
-from gazecast.errors import GazecastError
-from gazecast.presets import preset
-
-_DEMO_MINUTES = 2.0
 
 
 def train(
     data: options.Data = None,
     fps: options.Fps = None,
     model: options.Model = None,
+    task: Annotated[str | None, Option(metavar="MODULE:RECIPE", help="A task of your own.")] = None,
     inputs: Annotated[
         str | None, Option(metavar="KIND", help="frame, video, gaze or video+gaze. Default: all that the data has.")
     ] = None,
@@ -23,46 +21,60 @@ def train(
     minutes: options.Minutes = None,
     out: options.OutRun = None,
     resume: options.Resume = False,
-    init: Annotated[str | None, Option(metavar="RUN", help="Fine-tune this earlier run.")] = None,
+    init: options.Init = None,
     labelled_only: options.LabelledOnly = False,
+    folds: options.Folds = None,
     leave_one_subject_out: options.LeaveOneSubjectOut = False,
     config_file: options.ConfigFile = None,
     json_path: options.Json = None,
     assignments: options.Set = None,
 ) -> None:
     """Train a model that anticipates gaze, and score it on the validation split."""
-    from gazecast.data.prepare import open_store
-    from gazecast.runs import Run
-    from gazecast.terminal import console, show
-    from gazecast.training.request import fine_tuning_defaults, new_config, open_run, resumed_config
-
-    if init and model:
-        raise GazecastError("--init goes on with that run's own model, so leave out --model")
-    run = open_run(out, model or "dfg-fast", resume)
     flags = {
-        "data.path": data,
         "data.fps": fps,
         "data.labelled_only": labelled_only,
-        "train.init": init and str(Run(init)),
+        "data.folds": options.folds_from(folds, leave_one_subject_out),
+        "model.inputs": inputs,
+        "model.encoder": encoder,
+        "train.workers": workers,
     }
-    flags |= {"model.inputs": inputs, "model.encoder": encoder, "train.workers": workers, "train.minutes": minutes}
-    settings = options.settings_from(flags, assignments, config_file)
+    settings = options.settings_from(flags, assignments)
+    train_and_show(task, data, model, minutes, out, resume, init, config_file, settings, json_path)
 
-    if resume:
-        if model and preset(model).model.network != run.config.model.network:
-            raise GazecastError(f"{run} began as {run.config.model.network}, so it cannot go on as {model}")
-        config = resumed_config(run, run.config, settings)
-        leave_one_subject_out = "folds" in run.description
-    else:
-        config = new_config(fine_tuning_defaults(Run(init)) if init else preset(model), settings, _DEMO_MINUTES)
 
-    store = open_store(config.data)  # before the slow imports, so that bad input is refused quickly
-    from gazecast.training.folds import train_folds
-    from gazecast.training.gaze import train_gaze
+def train_and_show(
+    task: str | None,
+    data: str | None,
+    model: str | None,
+    minutes: float | None,
+    out: str | None,
+    resume: bool,
+    init: str | None,
+    config: Path | None,
+    settings: dict[str, Any],
+    json_path: Path | None,
+) -> None:
+    from gazecast import api
+    from gazecast.report.terminal import say
 
-    result = (train_folds if leave_one_subject_out else train_gaze)(config, store, run)
-    show(result, json_path)
-    console.print(f"The run and its report.html are in {run}", soft_wrap=True)
-    if result.facts.get("interrupted"):
-        console.print(f"Stopped early; go on with --resume --out {run}", soft_wrap=True)
-        raise Exit(130)
+    show = options.shower(json_path, "train", config)
+    try:
+        run = api.train(
+            data,
+            task,
+            model=model,
+            minutes=minutes,
+            out=out,
+            resume=resume,
+            init=init,
+            config=config,
+            settings=settings,
+        )
+    except KeyboardInterrupt as interruption:
+        if result := getattr(interruption, "result", None):
+            show(result)
+        if stopped := getattr(interruption, "run", None):
+            say(f"Stopped early; go on with --resume --out {stopped}")
+        raise Exit(130) from None
+    show(run.result)
+    say(f"The run and its report.html are in {run}")

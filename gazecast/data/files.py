@@ -1,17 +1,20 @@
 """Reading other people's files, so that a malformed one gives an error that names it."""
 
+import errno
 import json
 import struct
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, wraps
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, TypeVar
 
-from gazecast.errors import GazecastError
+from gazecast.core.errors import GazecastError
 
 Content = TypeVar("Content")
+MAX_UNPACKED_BYTES = 10**9
 
 _MALFORMED = (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, SyntaxError)
 
@@ -22,8 +25,15 @@ def parsing(path: Path, kind: str) -> Iterator[None]:
     try:
         yield
     except (*_MALFORMED, zlib.error, struct.error) as error:
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC:  # no fault of the file
+            raise
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise GazecastError(f"{path}: cannot be read as {kind} ({cause})") from error
+
+
+def require_unpacks_within_limit(path: Path, unpacked_blocks: Iterable[bytes]) -> None:
+    if any(size > MAX_UNPACKED_BYTES for size in accumulate(map(len, unpacked_blocks))):
+        raise GazecastError(f"{path}: unpacks to more than the limit of {MAX_UNPACKED_BYTES / 1e9:g} GB")
 
 
 def read_text(path: Path) -> str:
@@ -39,10 +49,10 @@ def read_json(path: Path | None) -> Any:
         return json.loads(path.read_bytes())
 
 
-def stamp(path: Path) -> list[tuple[str, int, int]]:
+def stamp(path: Path) -> list[tuple[str, int, int, int]]:
     """What changes when a file does, or any file directly inside a folder."""
     statuses = ((file, file.stat()) for file in (sorted(path.iterdir()) if path.is_dir() else [path]))
-    return [(str(file), status.st_size, status.st_mtime_ns) for file, status in statuses]
+    return [(str(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns) for file, status in statuses]
 
 
 def cached_until_changed(files: int) -> Callable[[Callable[[Path], Content]], Callable[[Path], Content]]:

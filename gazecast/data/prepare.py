@@ -1,141 +1,226 @@
 """Turning a folder of recordings into a store."""
 
-import json
 import logging
+import re
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 
-import cloudpickle
 import joblib
-import pyarrow as pa
 from filelock import FileLock
 
-from gazecast.config import DataConfig
+from gazecast.core.errors import GazecastError, counted, listed
+from gazecast.core.ray_cluster import in_cluster, map_on_cluster
+from gazecast.core.sections import ReadSettings
+from gazecast.core.storage import Folder, cache_home, key_of
 from gazecast.data.files import stamp
-from gazecast.data.formats import Source, find_sources
+from gazecast.data.formats import Source, survey
 from gazecast.data.formats.tree import STORE_MARKER
 from gazecast.data.recording import OUTSIDE_VIDEO
-from gazecast.data.shard import FRAME_SIZE, Shard, write_shard
-from gazecast.data.store import MANIFEST, STORE_FORMAT, Store
-from gazecast.errors import GazecastError
-from gazecast.ray_cluster import in_cluster, map_on_cluster
-from gazecast.storage import Folder, cache_home, key_of
+from gazecast.data.shard import SMALL, THUMBNAIL, Shard, Size, digest_of, write_shard
+from gazecast.data.store import MANIFEST, STORE_FORMAT, Manifest, Store
 
 DEFAULT_FPS = 12.0
-_READERS_VERSION = 2  # raised when the same files would be read differently
+_READERS_VERSION = 3  # raised when the same files would be read differently
 _WORTH_WORKERS_BYTES = 4e6
+_PARTS = ("shards", "gaze", "samples", "steps", "frames", "caches")
+_OWN_FILE = re.compile(r"([0-9a-f]{20})(-[\w-]+)?\.(arrow|json)|\.partial-[0-9a-f]{8}\.(arrow|json)")
 
 log = logging.getLogger(__name__)
 
 
-def open_store(data: DataConfig) -> Store:
+def is_store(address: str | None) -> bool:
+    return address is not None and (Folder(address).is_remote or Path(Folder(address), MANIFEST).is_file())
+
+
+def refuse_reading_a_store(data: ReadSettings) -> None:
+    if is_store(data.path) and (data.options or data.skip_bad):
+        key = f"data.options.{next(iter(data.options))}" if data.options else "data.skip_bad"
+        raise GazecastError(f"{key} would have no effect: {data.path} is a store, and has been read already")
+
+
+def folder_of(data: ReadSettings) -> Path:
+    if data.path is not None:
+        return Path(Folder(data.path))
+    from gazecast.data.demo.files import demo_folder
+
+    return demo_folder().resolve()
+
+
+def open_store(data: ReadSettings) -> Store:
     """The store that `data` names. A folder of recordings, or the demo scene, is prepared once into the cache."""
-    if data.path is None:
-        from gazecast.data.demo import demo_folder
-
-        source = Folder(demo_folder())
-    else:
-        source = Folder(data.path)
-    if source.is_remote or Path(source.address, MANIFEST).is_file():
-        store = Store(source)
+    if is_store(data.path):
+        store = Store.open(str(data.path))
         if data.fps not in (None, store.fps):
-            raise GazecastError(f"{source} was prepared at {store.fps:g} fps, not {data.fps:g}; prepare it again")
+            raise GazecastError(f"{store.folder} was prepared at {store.fps:g} fps, not {data.fps:g}; prepare it again")
         return store
-    cached = cache_home() / "stores" / key_of(source.address, float(data.fps or DEFAULT_FPS), data.options)
-    return prepare(Path(source.address), Folder(cached), data)
+    root = folder_of(data)
+    cached = cache_home() / "stores" / key_of(str(root), float(data.fps or DEFAULT_FPS), data.options)
+    return prepare_sources(root, *survey(root, data.options), Folder(cached), data, is_cache=True)
 
 
-def prepare(root: Path, out: Folder, data: DataConfig, size: int = FRAME_SIZE) -> Store:
-    """Write the recordings under `root` to the store `out`, redoing only those that changed."""
+def prepare(root: Path, out: Folder, data: ReadSettings, size: int | None = None) -> Store:
+    """Write the recordings under `root` to the store `out`, redoing only those that changed.
+
+    With `size`, frames are also kept with that many pixels on their shorter side.
+    """
+    return prepare_sources(root, *survey(root, data.options), out, data, size)
+
+
+def prepare_sources(
+    root: Path,
+    sources: list[Source],
+    remarks: list[str],
+    out: Folder,
+    data: ReadSettings,
+    size: int | None = None,
+    is_cache: bool = False,
+) -> Store:
     fps = float(data.fps or DEFAULT_FPS)
-    sources = find_sources(root, data.options)
-    if out.names() and not out.exists(STORE_MARKER) and not out.exists(MANIFEST):
-        raise GazecastError(f"{out} holds other files; choose an empty folder for the store")
-
-    keys = [_fingerprint(source, fps, data) for source in sources]
+    keys = [_key_of_source(source, fps, data) for source in sources]
     locks = cache_home() / "locks"
     locks.mkdir(parents=True, exist_ok=True)
     with FileLock(locks / key_of(out.address)):
-        shards = _whole_shards(out, keys, size)
-        todo = [job for job in zip(keys, sources, strict=True) if job[0] not in shards]
-        failures = []
+        earlier = None if is_cache else _earlier_manifest(out)
+        if earlier and earlier.source not in (None, str(root)):
+            names = {source.name for source in sources}
+            _refuse_to_lose(out, earlier, [shard for shard in earlier.recordings if shard.name not in names])
+
+        done, failures = _whole_shards(out, keys, size), []
+        todo = [(key, source) for key, source in zip(keys, sources, strict=True) if key not in done]
         for outcome in _run_workers(todo, out, fps, size):
-            if isinstance(outcome, Shard):
-                shards[outcome.key] = outcome
-                if outcome.facts["dropped"].get(OUTSIDE_VIDEO, 0) > outcome.facts["samples"]:
-                    log.warning("%s: most gaze lies outside the video; check the unit of its times", outcome.name)
-            else:
+            if isinstance(outcome, str):
                 failures.append(outcome)
-        _report(sorted(failures), len(shards), data.skip_bad)
-        _publish(out, [shards[key] for key in keys if key in shards], fps)
-    return Store(out)
+                continue
+            done[outcome.key] = outcome
+            if outcome.facts["dropped"].get(OUTSIDE_VIDEO, 0) > outcome.facts["samples"]:
+                log.warning("%s: most gaze lies outside the video; check the unit of its times", outcome.name)
+        _report(sorted(failures), len(done), data.skip_bad)
+
+        kept_before = {old.video_key: old.kept_size for old in (earlier.recordings if earlier else ())}
+        shards = [_with_kept_size(done[key], size, kept_before) for key in keys if key in done]
+        manifest = Manifest(format=STORE_FORMAT, fps=fps, source=str(root), remarks=remarks, recordings=shards)
+        if earlier and (lost := _of_other_data(out, earlier, manifest)):
+            _drop_unused_files(out, earlier)
+            _refuse_to_lose(out, earlier, lost)
+        text = manifest.model_dump_json(indent=1).encode()
+        if not (out.exists(MANIFEST) and out.read(MANIFEST) == text):  # else another process may be adding to it
+            out.write(MANIFEST, text)
+            _drop_unused_files(out, manifest)
+    return Store(out, fps, shards, remarks)
 
 
-def _fingerprint(source: Source, fps: float, data: DataConfig) -> str:
+def _earlier_manifest(out: Folder) -> Manifest | None:
+    if out.exists(MANIFEST):
+        return Manifest.read(out)
+    if out.names() and not out.exists(STORE_MARKER):
+        raise GazecastError(f"{out} holds other files; choose an empty folder for the store")
+    return None
+
+
+def _of_other_data(out: Folder, earlier: Manifest, manifest: Manifest) -> list[Shard]:
+    """The store's recordings that would be replaced by others. The folder that it was made from may update it."""
+    by_name = {shard.name: shard for shard in manifest.recordings}
+
+    def is_kept(old: Shard) -> bool:
+        new = by_name.get(old.name)
+        if new is None:
+            return False
+        if old.has_video and (old.video_key == new.video_key or old.video == new.video):
+            return True
+        if old.video_digest and old.video_digest == new.video_digest:
+            return True
+        if not old.has_gaze or old.gaze_digest:
+            return old.has_gaze and old.gaze_digest == new.gaze_digest
+        same_samples = old.facts["samples"] == new.facts["samples"] and earlier.fps != manifest.fps
+        return same_samples or digest_of(old.read_gaze(out)) == new.aligned_digest
+
+    if earlier.source == manifest.source and any(old.name in by_name for old in earlier.recordings):
+        return []
+    lost = [old for old in earlier.recordings if not is_kept(old)]
+    if earlier.source is None and len(lost) < len(earlier.recordings):  # format 1 does not name its folder
+        return []
+    return lost
+
+
+def _refuse_to_lose(out: Folder, earlier: Manifest, lost: list[Shard]) -> None:
+    if lost:
+        raise GazecastError(
+            f"{out} is the store of {earlier.source or 'other data'}, and would lose "
+            f"{listed([shard.name for shard in lost])}; choose another --out, or delete the store first"
+        )
+
+
+def _with_kept_size(shard: Shard, size: int | None, kept_before: dict[str | None, Size | None]) -> Shard:
+    if not shard.has_video:
+        return shard
+    sizes = (shard.size_with_aspect(size) if size else None, kept_before.get(shard.video_key))
+    return replace(shard, kept_size=max(filter(None, sizes), default=None))
+
+
+def _key_of_source(source: Source, fps: float, data: ReadSettings) -> str:
     stamps = [stamp(path) for path in source.files]
     return key_of(STORE_FORMAT, _READERS_VERSION, source.name, stamps, source.facts, fps, data.options)
 
 
-def _whole_shards(out: Folder, keys: list[str], size: int) -> dict[str, Shard]:
-    present = {f"{part}/{name}" for part in ("shards", "gaze", "steps", "frames") for name in out.names(part)}
+def _whole_shards(out: Folder, keys: list[str], size: int | None) -> dict[str, Shard]:
+    present = {f"{part}/{name}" for part in _PARTS for name in out.names(part)}
     described = (Shard.from_json(out.read_json(name)) for key in keys if (name := f"shards/{key}.json") in present)
     return {shard.key: shard for shard in described if present.issuperset(_files_of(shard, size))}
 
 
-def _files_of(shard: Shard, size: int) -> list[str]:
-    video_files = [shard.steps_file, shard.frames_file(), shard.frames_file(size)] if shard.video_key else []
-    return [shard.gaze_file, *video_files]
+def _files_of(shard: Shard, size: int | None) -> list[str]:
+    files = [shard.gaze_file, shard.samples_file]
+    if shard.has_video:
+        files += [shard.steps_file, shard.frames_file(SMALL), shard.frames_file(THUMBNAIL)]
+        if size:
+            files.append(shard.frames_file(shard.size_with_aspect(size)))
+    return files
 
 
-def _run_workers(todo: list[tuple[str, Source]], out: Folder, fps: float, size: int) -> Iterator[Shard | str]:
-    """Deal an Arrow table of the recordings out to workers a row at a time, the largest first."""
+def _run_workers(todo: list[tuple[str, Source]], out: Folder, fps: float, size: int | None) -> Iterator[Shard | str]:
+    """Deal the recordings out to workers, the largest first."""
     if not todo:
         return
-    log.info("Preparing %d recording%s at %g fps in %s", len(todo), "s" * (len(todo) > 1), fps, out)
+    log.info("Preparing %s at %g fps in %s", counted(len(todo), "recording"), fps, out)
     out.write(STORE_MARKER, "")
-    sizes = [sum(size for path in source.files for _, size, _ in stamp(path)) for _, source in todo]
-    table = pa.table({"job": [cloudpickle.dumps(job) for job in todo], "bytes": sizes})
-    table = table.sort_by([("bytes", "descending")])
-    calls = [(table.take([row]), out, fps, size) for row in range(len(table))]
-    if in_cluster() and sum(sizes) > _WORTH_WORKERS_BYTES:
-        yield from map_on_cluster(_prepare_row, calls)
+    sizes = {key: sum(entry[1] for path in source.files for entry in stamp(path)) for key, source in todo}
+    calls = [(key, source, out, fps, size) for key, source in sorted(todo, key=lambda job: -sizes[job[0]])]
+    worth_workers = sum(sizes.values()) > _WORTH_WORKERS_BYTES
+    if in_cluster() and worth_workers:
+        yield from map_on_cluster(_prepare_recording, calls)
     else:
-        workers = min(len(calls), joblib.cpu_count()) if sum(sizes) > _WORTH_WORKERS_BYTES else 1
+        workers = min(len(calls), joblib.cpu_count()) if worth_workers else 1
         pool = joblib.Parallel(workers, return_as="generator_unordered")
-        yield from pool(joblib.delayed(_prepare_row)(*call) for call in calls)
+        yield from pool(joblib.delayed(_prepare_recording)(*call) for call in calls)
 
 
-def _prepare_row(row: pa.Table, out: Folder, fps: float, size: int) -> Shard | str:
+def _prepare_recording(key: str, source: Source, out: Folder, fps: float, size: int | None) -> Shard | str:
     """The finished shard, or what is wrong with the recording."""
-    key, source = cloudpickle.loads(row["job"][0].as_py())
     try:
-        shard = write_shard(source.read(), out, key, fps)
-        if shard.video_key:
-            shard.write_frames(out, size)
+        shard = write_shard(source.read(), out, key, fps, source.files)
+        if size and shard.has_video:
+            shard.write_frames(out, shard.size_with_aspect(size))
     except GazecastError as error:
         return str(error)
     return shard
 
 
 def _report(failures: list[str], prepared: int, skip_bad: bool) -> None:
-    if failures and not (skip_bad and prepared):
-        advice = [
+    if failures and not prepared:
+        raise GazecastError("\n".join(failures))
+    if failures and not skip_bad:
+        advice = (
             f"{prepared} other recording(s) are prepared; --skip-bad or --set data.skip_bad=true goes on with those."
-        ]
-        raise GazecastError("\n".join(failures + advice * bool(prepared)))
+        )
+        raise GazecastError("\n".join([*failures, advice]))
     for failure in failures:
         log.warning("Skipped %s", failure)
 
 
-def _publish(out: Folder, shards: list[Shard], fps: float) -> None:
-    """Switch the store to `shards`, then drop the files that none of them uses."""
-    manifest = {"format": STORE_FORMAT, "fps": fps, "recordings": [asdict(shard) for shard in shards]}
-    if out.exists(MANIFEST) and out.read(MANIFEST) == json.dumps(manifest, indent=1).encode():
-        return  # another process may be using the store, and adding frames of another size to it
-    out.write_json(MANIFEST, manifest)
-    in_use = {key for shard in shards for key in (shard.key, shard.video_key)}
-    for part in ("shards", "gaze", "steps", "frames"):
+def _drop_unused_files(out: Folder, manifest: Manifest) -> None:
+    in_use = {key for shard in manifest.recordings for key in (shard.key, shard.video_key) if key}
+    for part in _PARTS:
         for name in out.names(part):
-            if name.partition(".")[0].partition("-")[0] not in in_use:
+            if (own := _OWN_FILE.fullmatch(name)) and own[1] not in in_use:
                 out.delete(f"{part}/{name}")

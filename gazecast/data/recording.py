@@ -1,7 +1,7 @@
 """What every reader yields. Times are seconds from the video's first frame; places are 0-1 from the top left."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
@@ -29,6 +29,8 @@ class Span(NamedTuple):
     start_s: float
     end_s: float
     label: str = ""
+    tier: str = ""  # of a segment, where a recording is coded in several ways, such as verb and noun
+    split: str = ""  # of a segment that a published split lists
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,14 @@ class Gaze:
     event: np.ndarray
     dropped: dict[str, int]  # samples left out, by reason
     fixation_centres: bool = False  # such places were computed partly from later samples
+
+    def times_of_busiest_observer(self) -> np.ndarray:
+        return np.asarray(self.time_s[self.observer == np.bincount(self.observer, minlength=1).argmax()])
+
+    @classmethod
+    def absent(cls) -> "Gaze":
+        """Of a recording that was made without a tracker."""
+        return replace(cls.from_samples([], [], []), observers=())
 
     @classmethod
     def from_samples(
@@ -94,7 +104,7 @@ class Gaze:
 @dataclass(frozen=True)
 class Recording:
     name: str
-    gaze: Gaze
+    gaze: Gaze = field(default_factory=Gaze.absent)
     video: Path | None = None
     frame_times_s: np.ndarray | None = None  # the tracker's stamps, where they replace the video's own
     duration_s: float | None = None  # for a recording without video; by default it ends with its gaze
@@ -105,14 +115,16 @@ class Recording:
     split: str = ""
     split_spans: tuple[Span, ...] = ()  # labelled with a split; if given, time outside them is in none
     segments: tuple[Span, ...] = ()  # actions; an empty label marks a stretch that is only listed
+    coded: Span | None = None  # the time that was coded, where the user has said
+    codes_gaps: bool = True  # false in a data set that lists only some of the actions
     holes: tuple[Span, ...] = ()  # when nothing was recorded
     side_files: Mapping[str, Path] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # caveats that every table on this data repeats
     remarks: tuple[str, ...] = ()  # what the reader left out or assumed, for `inspect`
     published: bool = False  # a data set's units and clock are known, so poor gaze is no sign of a misread file
-    gaze_file: Path | None = None
+    main_file: Path | None = None  # the gaze file, else the video
 
     @property
     def origin(self) -> str:
         """What an error about this recording names."""
-        return str(self.gaze_file or self.name)
+        return str(self.main_file or self.name)

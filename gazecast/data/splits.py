@@ -1,172 +1,168 @@
-"""Which steps are for training, validation and test. No frame is in two of them."""
+"""A split: which steps are for training, validation and test, and which may only be read as context."""
 
-from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from gazecast.config import DataConfig
-from gazecast.data.align import covered_steps, steps_in
+from gazecast.core.errors import GazecastError, counted
 from gazecast.data.recording import SPLITS
 from gazecast.data.shard import Shard
 from gazecast.data.store import Store
-from gazecast.errors import GazecastError
-from gazecast.storage import key_of
 
-UNUSED, TRAIN, VAL, TEST = -1, 0, 1, 2
-_HELD_OUT_SHARE = {TEST: 0.2, VAL: 0.15}
+# Roles, in the order in which they keep a frame that several want.
+EXCLUDED, CONTEXT, TRAIN, VAL, TEST = -2, -1, 0, 1, 2
+CODES = {"context": CONTEXT, "train": TRAIN, "val": VAL, "test": TEST}
 _ADVICE_TO_SPLIT_BY_SUBJECT = "data.split=subject"
 _HALF_STRETCHES = 12
-_GAP_S = 2.0  # left unused between the stretches of a lone recording
 
 
-@dataclass(frozen=True)
-class Splits:
-    """Arrays by position. A stretch is an unbroken run of one split in one recording."""
+class Interval(NamedTuple):
+    """Steps of one recording, from `first` up to `end`. Steps in no interval are not read at all."""
+
+    first: int
+    end: int
+    role: Literal["context", "train", "val", "test"]
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """A stretch is an unbroken run of one role in one recording."""
 
     store: Store
-    split_at: np.ndarray
-    steps_before: np.ndarray  # within the stretch
-    steps_after: np.ndarray
-    counted: np.ndarray  # where gaze counts in losses and scores
-    description: str
-    notes: list[str]  # the data's caveats that hold for this split
+    intervals: list[list[Interval]]  # by recording
+    remarks: tuple[str, ...] = ()  # on how it was made
+    follows_lists: bool = True  # whether the data's own split counts
+    has_validation: bool = True  # else the training steps stand in for it
+    reads_context: bool = True
+    labelled_only: bool = False  # gaze counts only inside segments
+
+    @classmethod
+    def from_roles(cls, store: Store, role_at: np.ndarray, *arguments: Any, **keywords: Any) -> "Split":
+        return cls(store, _intervals(store, role_at), *arguments, **keywords)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def role_at(self) -> np.ndarray:
+        role_at = np.full(self.store.steps, EXCLUDED, np.int8)
+        for start, intervals in zip(self.store.starts, self.intervals, strict=True):
+            for first, end, role in intervals:
+                role_at[start + first : start + end] = CODES[role]
+        return role_at
+
+    def code_of(self, role: str) -> int:
+        return TRAIN if role == "val" and not self.has_validation else CODES[role]
+
+    def mask(self, role: str) -> np.ndarray:
+        return np.asarray(self.role_at == self.code_of(role))
+
+    def shards_in(self, role: str) -> list[Shard]:
+        return [self.store.shards[index] for index in np.unique(self.store.recording_at[self.mask(role)])]
+
+    @cached_property
+    def counted(self) -> np.ndarray:
+        """Where gaze counts in losses and scores."""
+        if not self.labelled_only:
+            return np.ones(self.store.steps, bool)
+        if not self.store.labelled.any():
+            raise GazecastError(
+                "--labelled-only needs labelled segments, such as NAME.labels.csv, and the data has none"
+            )
+        return self.store.labelled
+
+    def steps_before(self, positions: np.ndarray) -> np.ndarray:
+        """Within each position's stretch."""
+        return _steps_since(self._stretch_edges, positions)
+
+    def steps_after(self, positions: np.ndarray) -> np.ndarray:
+        edges = self._stretch_edges
+        return np.asarray(edges[edges.searchsorted(positions, "right")] - 1 - positions)
+
+    def context_before(self, positions: np.ndarray) -> np.ndarray:
+        """How many earlier steps may be read. Held-out steps read their whole recording, and training none of them."""
+        if not self.reads_context:
+            return self.steps_before(positions)
+        for_training, for_held_out = (_steps_since(edges, positions) for edges in self._context_edges)
+        return np.where(self.role_at[positions] == TRAIN, for_training, for_held_out)
+
+    def stretches(self, role: str) -> list[range]:
+        return _ranges_with(self._stretch_edges, self.mask(role))
+
+    def readable_ranges(self, role: str) -> list[range]:
+        """The unbroken ranges of positions that the steps of a role may read."""
+        if not self.reads_context:
+            return self.stretches(role)
+        for_training, for_held_out = self._context_edges
+        return _ranges_with(for_training if self.code_of(role) == TRAIN else for_held_out, self.mask(role))
+
+    def only(self, is_usable: Callable[[Shard], bool], lack: str) -> "Split":
+        """For a model that cannot use every recording. The others are left out, and no role changes."""
+        usable = [is_usable(shard) for shard in self.store.shards]
+        if all(usable):
+            return self
+        intervals = [own if keep else [] for own, keep in zip(self.intervals, usable, strict=True)]
+        remark = f"{counted(usable.count(False), 'recording')} without {lack} left out"
+        return replace(self, intervals=intervals, remarks=(*self.remarks, remark))
+
+    def half(self, number: int) -> "Split":
+        """With one of two interleaved halves of the training steps, for cross-fitting."""
+        role_at = np.where(self.training_halves() == 1 - number, EXCLUDED, self.role_at)
+        return replace(self, intervals=_intervals(self.store, role_at))
+
+    def training_halves(self) -> np.ndarray:
+        """0 and 1 over alternate stretches of the training steps, and -1 elsewhere."""
+        training = self.mask("train")
+        return np.where(training, (training.cumsum() - 1) * _HALF_STRETCHES // max(1, training.sum()) % 2, -1)
 
     @property
-    def summary(self) -> str:
-        return " ".join([self.description, *self.notes])
+    def description(self) -> str:
+        sizes = ", ".join(f"{role} {(self.role_at == CODES[role]).sum() / self.store.fps / 60:.1f}" for role in SPLITS)
+        return f"Split, in minutes: {sizes}; {'; '.join(self.remarks) or 'as given'}."
 
-    def mask(self, split: str) -> np.ndarray:
-        return np.asarray(self.split_at == SPLITS.index(split))
+    @property
+    def notes(self) -> list[str]:
+        """The data's caveats that hold for this split."""
+        notes = [note for note in self.store.notes if self.follows_lists or _ADVICE_TO_SPLIT_BY_SUBJECT not in note]
+        if not self.has_validation:
+            notes.append("Nothing was held out for validation: its scores, and any calibration, are of training data.")
+        return notes
 
+    @cached_property
+    def _stretch_edges(self) -> np.ndarray:
+        return _edges(self.store, self.role_at)
 
-def split_store(store: Store, data: DataConfig, needs_video: bool = False) -> Splits:
-    """Follow the data's own split, and hold out whatever it does not give."""
-    usable = np.concatenate([~covered_steps(shard.holes, shard.steps, store.fps) for shard in store.shards])
-    remarks = []
-    if needs_video and (without := sum(shard.video_key is None for shard in store.shards)):
-        usable &= store.by_position(shard.video_key is not None for shard in store.shards)
-        remarks.append(f"{without} recordings without video are left out")
-
-    split_at = np.where(usable, _given(store, data), UNUSED).astype(np.int8)
-    for split in (TEST, VAL):
-        if not (split_at == split).any() and (split_at == TRAIN).any():
-            remarks.append(f"{SPLITS[split]} is {_hold_out(store, split_at, split)}")
-    if shared := _keep_copies_apart(store, split_at):
-        remarks.append(f"{shared} steps are left out because another split has the same video")
-    if data.training_half is not None:
-        split_at[training_halves(split_at) == 1 - data.training_half] = UNUSED
-    if data.test_subject is not None:
-        remarks.insert(0, f"test is subject {data.test_subject}")
-
-    if data.labelled_only and not store.labelled.any():
-        raise GazecastError("--labelled-only needs labelled segments, such as NAME.labels.csv, and the data has none")
-    counted = store.labelled if data.labelled_only else np.ones(store.steps, bool)
-    sizes = ", ".join(f"{name} {(split_at == code).sum() / store.fps / 60:.1f}" for code, name in enumerate(SPLITS))
-    description = f"Split, in minutes: {sizes}; {'; '.join(remarks) or 'as given'}."
-    as_given = data.split == "given" and data.test_subject is None
-    notes = [note for note in store.notes if as_given or _ADVICE_TO_SPLIT_BY_SUBJECT not in note]
-    return Splits(store, split_at, *_room_in_stretch(store, split_at), counted, description, notes)
+    @cached_property
+    def _context_edges(self) -> tuple[np.ndarray, np.ndarray]:
+        """For training, and for held-out steps."""
+        return _edges(self.store, np.isin(self.role_at, (CONTEXT, TRAIN))), _edges(self.store, self.role_at > EXCLUDED)
 
 
-def training_halves(split_at: np.ndarray) -> np.ndarray:
-    """0 and 1 over alternate stretches of the training split, and -1 elsewhere."""
-    training = split_at == TRAIN
-    return np.where(training, (training.cumsum() - 1) * _HALF_STRETCHES // max(1, training.sum()) % 2, -1)
+def _edges(store: Store, values: np.ndarray) -> np.ndarray:
+    """The positions at which a value or a recording begins, and the store's end."""
+    return np.union1d(np.flatnonzero(values[1:] != values[:-1]) + 1, [*store.starts, store.steps])
 
 
-def subjects_of(store: Store) -> list[str]:
-    subjects = sorted({shard.subject for shard in store.shards})
-    if "" in subjects or len(subjects) < 2:
-        raise GazecastError(
-            "a split by subject needs two or more subjects, and one for each recording; list them in recordings.csv"
-        )
-    return subjects
+def _ranges_with(edges: np.ndarray, mask: np.ndarray) -> list[range]:
+    used = np.unique(edges.searchsorted(np.flatnonzero(mask), "right"))
+    return [range(edges[index - 1], edges[index]) for index in used]
 
 
-def _given(store: Store, data: DataConfig) -> np.ndarray:
-    if data.test_subject is not None:
-        if data.test_subject not in subjects_of(store):
-            raise GazecastError(f"no subject {data.test_subject!r}; the data has {', '.join(subjects_of(store))}")
-        return store.by_position(TEST if shard.subject == data.test_subject else TRAIN for shard in store.shards)
-    if data.split == "subject":
-        subjects_of(store)
-        return np.full(store.steps, TRAIN)
-    return np.concatenate([_given_steps(shard, store.fps) for shard in store.shards])
+def _steps_since(edges: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    return np.asarray(positions - edges[edges.searchsorted(positions, "right") - 1])
 
 
-def _given_steps(shard: Shard, fps: float) -> np.ndarray:
-    steps = np.full(shard.steps, UNUSED if shard.split_spans else SPLITS.index(shard.split or "train"))
-    for span in sorted(shard.split_spans, key=lambda span: SPLITS.index(span.label)):
-        steps[steps_in(span, fps)] = SPLITS.index(span.label)
-    return steps
-
-
-def _hold_out(store: Store, split_at: np.ndarray, split: int) -> str:
-    """Move part of training to `split`: whole subjects, else whole recordings, else a stretch. Says which."""
-    training = split_at == TRAIN
-    sizes = np.bincount(store.recording_at[training], minlength=len(store.shards))
-    wanted = _HELD_OUT_SHARE[split] * sizes.sum()
-    for unit in ("subject", "recording"):
-        groups = _groups(store, np.flatnonzero(sizes).tolist(), unit)
-        if len(groups) > 1:
-            chosen = _choose({name: int(sizes[members].sum()) for name, members in groups.items()}, wanted)
-            recordings = [index for name in chosen for index in groups[name]]
-            split_at[training & np.isin(store.recording_at, recordings)] = split
-            more = f" and {len(chosen) - 6} more" * (len(chosen) > 6)
-            return f"{unit}{'s' * (len(chosen) > 1)} {', '.join(sorted(chosen)[:6])}{more}"
-
-    for index in np.flatnonzero(sizes):
-        positions = np.flatnonzero(training & (store.recording_at == index))
-        cut = len(positions) - round(_HELD_OUT_SHARE[split] * len(positions))
-        split_at[positions[cut - min(round(_GAP_S * store.fps), len(positions) // 20) : cut]] = UNUSED
-        split_at[positions[cut:]] = split
-    return f"a late stretch of {store.shards[index].name}"
-
-
-def _groups(store: Store, recordings: list[int], unit: str) -> dict[str, list[int]]:
-    """Recordings that are held out together. Those of one video stay together, or subjects cannot be the unit."""
-    groups: dict[str, list[int]] = defaultdict(list)
-    group_of_video: dict[str, str] = {}
-    for index in recordings:
-        shard = store.shards[index]
-        own = shard.subject if unit == "subject" else shard.name
-        group = group_of_video.setdefault(shard.video_key or shard.key, own)
-        if unit == "subject" and (not own or group != own):
-            return {}
-        groups[group].append(index)
-    return groups
-
-
-def _choose(sizes: dict[str, int], wanted: float) -> list[str]:
-    """In an order fixed by their names, the groups that bring the total nearer to `wanted`."""
-    chosen, total = [], 0
-    for name in sorted(sizes, key=key_of):
-        if total + sizes[name] / 2 <= wanted:
-            chosen.append(name)
-            total += sizes[name]
-    return chosen or [min(sizes, key=lambda name: sizes[name])]
-
-
-def _keep_copies_apart(store: Store, split_at: np.ndarray) -> int:
-    """A video that several recordings share stays in test, else in validation. Returns the steps left out."""
-    copies = defaultdict(list)
-    for shard, start in zip(store.shards, store.starts, strict=True):
-        copies[shard.video_key or shard.key].append(split_at[start : start + shard.steps])
-    removed = 0
-    for views in copies.values():
-        kept = np.max(views, axis=0)
-        for view in views:
-            clash = (view != kept) & (view != UNUSED)
-            view[clash] = UNUSED
-            removed += int(clash.sum())
-    return removed
-
-
-def _room_in_stretch(store: Store, split_at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    begins = np.diff(split_at, prepend=UNUSED) != 0
-    begins[store.starts] = True
-    firsts = np.flatnonzero(begins)
-    lengths = np.diff(firsts, append=store.steps)
-    before = np.arange(store.steps) - np.repeat(firsts, lengths)
-    return before, np.repeat(lengths, lengths) - before - 1
+def _intervals(store: Store, role_at: np.ndarray) -> list[list[Interval]]:
+    roles: dict[int, Any] = {code: role for role, code in CODES.items()}
+    intervals: list[list[Interval]] = [[] for _ in store.shards]
+    edges = _edges(store, role_at).tolist()
+    for first, end in pairwise(edges):
+        if role_at[first] != EXCLUDED:
+            recording = store.recording_at[first]
+            start = int(store.starts[recording])
+            intervals[recording].append(Interval(first - start, end - start, roles[int(role_at[first])]))
+    return intervals

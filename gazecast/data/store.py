@@ -2,48 +2,100 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
+from pydantic import BaseModel, ValidationError
 
+from gazecast.core.errors import GazecastError
+from gazecast.core.settings import describe_invalid
+from gazecast.core.storage import Address, Folder
 from gazecast.data.align import covered_steps
-from gazecast.data.rows import Rows, map_rows, write_rows
-from gazecast.data.shard import FRAME_SIZE, Shard
-from gazecast.errors import GazecastError
-from gazecast.storage import Folder
+from gazecast.data.shard import SMALL, Shard, Size, size_name
+from gazecast.data.tracks import Track, write_track
 
 MANIFEST = "store.json"
-STORE_FORMAT = 1
+STORE_FORMAT = 2
 _LARGE_BYTES = 200e6
 
 log = logging.getLogger(__name__)
 
 
+class Manifest(BaseModel):
+    format: int
+    fps: float
+    source: str | None = None  # what was prepared
+    remarks: list[str] = []  # on what of that was not used
+    recordings: list[Shard]
+
+    @classmethod
+    def read(cls, folder: Folder) -> "Manifest":
+        saved = folder.read_json(MANIFEST)
+        if not isinstance(saved, dict) or not isinstance(saved.get("format"), int):
+            raise GazecastError(f"{folder} is not a store: its {MANIFEST} is not gazecast's")
+        if saved["format"] > STORE_FORMAT:
+            raise GazecastError(f"{folder} was written by a newer gazecast; upgrade to read it")
+        try:
+            manifest = cls.model_validate(saved)
+        except ValidationError as error:
+            raise GazecastError(f"{folder}/{MANIFEST} is damaged: {describe_invalid(error, {})}") from error
+        if not manifest.recordings or not manifest.fps > 0:
+            raise GazecastError(f"{folder}/{MANIFEST} is damaged: it has no recordings or no rate")
+        return manifest
+
+
+@dataclass(eq=False)
 class Store:
-    def __init__(self, address: str | Path | Folder) -> None:
-        self.folder = Folder(address)
-        manifest = self.folder.read_json(MANIFEST)
-        if manifest["format"] > STORE_FORMAT:
-            raise GazecastError(f"{self.folder} was written by a newer gazecast; upgrade to read it")
-        self.fps: float = manifest["fps"]
-        self.shards = [Shard.from_json(fields) for fields in manifest["recordings"]]
+    folder: Folder
+    fps: float
+    shards: list[Shard] = field(repr=False)
+    remarks: list[str] = field(default_factory=list, repr=False)
+
+    def __post_init__(self) -> None:
         self.lengths = np.array([shard.steps for shard in self.shards])
         self.starts = self.lengths.cumsum() - self.lengths
         self.steps = int(self.lengths.sum())
         self.observer_counts = np.array([len(shard.observers) for shard in self.shards])
-        track_steps = self.lengths * self.observer_counts
-        self._track_starts = track_steps.cumsum() - track_steps
+        self.observers = np.arange(max(1, self.observer_counts.max()))  # of the recording that has most
+        gaze_steps = self.lengths * self.observer_counts
+        self._gaze_starts = gaze_steps.cumsum() - gaze_steps
+        self._announced: set[tuple[int, ...]] = set()
+
+    @classmethod
+    def open(cls, address: Address) -> "Store":
+        manifest = Manifest.read(Folder(address))
+        return cls(Folder(address), manifest.fps, manifest.recordings, manifest.remarks)
+
+    def __fspath__(self) -> str:
+        return self.folder.address
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Workers get the description, and read the rest themselves."""
+        return Store, (self.folder, self.fps, self.shards, self.remarks)
+
+    def subset(self, shards: Sequence[Shard]) -> "Store":
+        return self if list(shards) == self.shards else replace(self, shards=list(shards))
 
     @property
     def has_video(self) -> bool:
-        return any(shard.video_key for shard in self.shards)
+        return any(shard.has_video for shard in self.shards)
+
+    @property
+    def has_gaze(self) -> bool:
+        return any(shard.has_gaze for shard in self.shards)
 
     @property
     def notes(self) -> list[str]:
         return list(dict.fromkeys(note for shard in self.shards for note in shard.notes))
+
+    @property
+    def source_files(self) -> list[str]:
+        return [file for shard in self.shards for file in shard.files]
 
     @cached_property
     def recording_at(self) -> np.ndarray:
@@ -57,74 +109,71 @@ class Store:
     @cached_property
     def has_events(self) -> np.ndarray:
         """Whether each recording's tracker told fixations from saccades."""
-        return np.maximum.reduceat(self._tracks[1], self._track_starts) > 0
+        return (np.maximum.reduceat(self._gaze[1], self._gaze_starts) > 0) & (self.observer_counts > 0)
 
     def by_position(self, by_recording: Iterable) -> np.ndarray:
         return np.repeat(np.array(list(by_recording)), self.lengths)
 
+    def positions_of(self, recording: int) -> slice:
+        return slice(int(self.starts[recording]), int(self.starts[recording] + self.lengths[recording]))
+
     def gaze_at(self, positions: np.ndarray, observers: np.ndarray) -> np.ndarray:
         """Gaze `[..., 2]`; NaN where it is lost or the recording has no such observer."""
-        return np.asarray(self._tracks[0].take(self._track_index(positions, observers), axis=0))
+        return np.asarray(self._gaze[0].take(self._gaze_index(positions, observers), axis=0))
+
+    def crowd_at(self, positions: np.ndarray) -> np.ndarray:
+        """Every observer's gaze, `[..., observers, 2]`."""
+        return self.gaze_at(positions[..., None], self.observers)
 
     def events_at(self, positions: np.ndarray, observers: np.ndarray) -> np.ndarray:
-        return np.asarray(self._tracks[1][self._track_index(positions, observers)])
+        return np.asarray(self._gaze[1][self._gaze_index(positions, observers)])
 
-    def frames(self, size: int = FRAME_SIZE) -> Rows:
-        """RGB frames `[size, size, 3]`. Other sizes than the store's own are made when first read."""
-        shape = (size, size, 3)
-        if size < FRAME_SIZE and FRAME_SIZE % size == 0:
-            return self.cache(f"frames-{size}", shape, np.uint8, lambda index: self._shrunk(index, size))
+    def frames(self, size: Size = SMALL) -> Track:
+        """RGB frames `[height, width, 3]`. Sizes that the store lacks are cached when first read."""
+        shape = (size[1], size[0], 3)
 
         def locate(index: int) -> Path:
-            if size != FRAME_SIZE:
-                self.shards[index].write_frames(self.folder, size)
-            return self.folder.local(self.shards[index].frames_file(size))
+            shard = self.shards[index]
+            if size == SMALL or self.folder.exists(shard.frames_file(size)):
+                return self.folder.local(shard.frames_file(size))
+            frames = partial(shard.read_frames, self.folder, size)
+            return self._cached(f"{shard.video_key}-frames-{size_name(size)}", frames, shape, np.uint8)
 
-        if size != FRAME_SIZE:
-            self._announce(f"{size}x{size} frames", math.prod(shape), lambda shard: shard.frames_file(size))
-        return Rows(self.starts, locate, shape, np.uint8)
+        return Track(self.starts, locate, shape, np.uint8)
 
     def cache(
-        self, key: str, shape: tuple[int, ...], dtype: DTypeLike, make: Callable[[int], Iterable[np.ndarray]]
-    ) -> Rows:
-        """An array a step, which `make(recording index)` yields once. `key` names all it depends on but the video."""
-
-        def file_of(shard: Shard) -> str:
-            return f"caches/{shard.video_key or shard.key}-{key}.arrow"
+        self, key: Callable[[int], str], shape: tuple[int, ...], dtype: DTypeLike, make: Callable[[int], Iterable]
+    ) -> Track:
+        """An array a step, which `make` yields once for each recording. `key` names all else than the video in it."""
 
         def locate(index: int) -> Path:
-            name = file_of(self.shards[index])
-            if not self.folder.exists(name):
-                with self.folder.writing(name) as path:
-                    write_rows(path, make(index), shape, dtype)
-            return self.folder.local(name)
+            shard = self.shards[index]
+            return self._cached(f"{shard.video_key or shard.key}-{key(index)}", partial(make, index), shape, dtype)
 
-        self._announce(key, math.prod(shape) * np.dtype(dtype).itemsize, file_of)
-        return Rows(self.starts, locate, shape, dtype)
+        return Track(self.starts, locate, shape, dtype)
 
-    def _announce(self, what: str, row_bytes: int, file_of: Callable[[Shard], str]) -> None:
-        if self.steps * row_bytes > _LARGE_BYTES:
-            missing = row_bytes * sum(shard.steps for shard in self.shards if not self.folder.exists(file_of(shard)))
-            if missing > _LARGE_BYTES:
-                log.info("Caching %s takes up to %.1f GB in %s", what, missing / 1e9, self.folder)
+    def _cached(self, stem: str, make: Callable[[], Iterable], shape: tuple[int, ...], dtype: DTypeLike) -> Path:
+        name = f"caches/{stem}.arrow"
+        if not self.folder.exists(name):
+            size = self.steps * math.prod(shape) * np.dtype(dtype).itemsize
+            if size > _LARGE_BYTES and shape not in self._announced:
+                self._announced.add(shape)
+                log.info("This cache takes up to %.1f GB in %s", size / 1e9, self.folder)
+            with self.folder.writing(name) as path:
+                write_track(path, make(), shape, dtype)
+        return self.folder.local(name)
 
-    def _shrunk(self, index: int, size: int) -> Iterator[np.ndarray]:
-        import cv2
-
-        for chunk in map_rows(self.folder.local(self.shards[index].frames_file())):
-            yield from (cv2.resize(frame, (size, size), interpolation=cv2.INTER_AREA) for frame in chunk)
-
-    def _track_index(self, positions: np.ndarray, observers: np.ndarray) -> np.ndarray:
+    def _gaze_index(self, positions: np.ndarray, observers: np.ndarray) -> np.ndarray:
         recording = self.recording_at[positions]
-        index = self._track_starts[recording] + observers * self.lengths[recording] + positions - self.starts[recording]
+        index = self._gaze_starts[recording] + observers * self.lengths[recording] + positions - self.starts[recording]
         return np.where(observers < self.observer_counts[recording], index, -1)
 
     @cached_property
-    def _tracks(self) -> tuple[np.ndarray, np.ndarray]:
-        """Every observer's gaze and events, end to end, and a last row that stands for no gaze."""
+    def _gaze(self) -> tuple[np.ndarray, np.ndarray]:
+        """Every observer's gaze and events, end to end, and a last entry that stands for no gaze."""
         total = int((self.lengths * self.observer_counts).sum()) + 1
         xy, events = np.full((total, 2), np.nan, np.float32), np.zeros(total, np.uint8)
-        for shard, start in zip(self.shards, self._track_starts, strict=True):
+        for shard, start in zip(self.shards, self._gaze_starts, strict=True):
             gaze = shard.read_gaze(self.folder)
             index = start + gaze.observer.astype(np.int64) * shard.steps + gaze.step
             xy[index], events[index] = gaze.xy, gaze.event

@@ -5,7 +5,7 @@ import csv
 import re
 import unicodedata
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Set
 from dataclasses import dataclass
 from functools import reduce
 from itertools import islice
@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from gazecast.csv_files import FORMULA_START
-from gazecast.errors import GazecastError
+from gazecast.core.csv_files import FORMULA_START
+from gazecast.core.errors import GazecastError
 
 _DELIMITERS = ",;\t|"
 _MAX_PREAMBLE_LINES = 100
@@ -33,11 +33,22 @@ def column_key(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
 
 
+def spelt_twice(names: Iterable[str]) -> tuple[str, str] | None:
+    """Two spellings of what must be one name, if there are any."""
+    seen: dict[str, str] = {}
+    for name in sorted(set(names)):
+        other = seen.setdefault(" ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split()), name)
+        if other != name:
+            return other, name
+    return None
+
+
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     path: Path
     columns: dict[str, pa.ChunkedArray]
     delimiter: str = ","
+    ignored: tuple[str, ...] = ()  # the file's other columns
 
     def __contains__(self, column: str) -> bool:
         return column in self.columns
@@ -53,11 +64,10 @@ class Table:
     def names(self, column: str) -> list[str]:
         """Text that identifies people. Two spellings of one name would count as two of them, and are refused."""
         cells = self.text(column)
-        seen: dict[str, str] = {}
-        for name in sorted(set(cells)):
-            other = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
-            if other != name:
-                raise GazecastError(f"{self.path}: column {column} has {other!r} and {name!r}; spell each name one way")
+        if twice := spelt_twice(cells):
+            raise GazecastError(
+                f"{self.path}: column {column} has {twice[0]!r} and {twice[1]!r}; spell each name one way"
+            )
         return cells
 
     def holds(self, column: str, *values: str) -> np.ndarray:
@@ -67,8 +77,8 @@ class Table:
     def filled(self, column: str) -> np.ndarray:
         return ~self.holds(column, *_MISSING)
 
-    def where(self, keep: np.ndarray) -> "Table":
-        return Table(self.path, {key: cells.filter(keep) for key, cells in self.columns.items()}, self.delimiter)
+    def where(self, keep: np.ndarray) -> "TextTable":
+        return TextTable(self.path, {key: cells.filter(keep) for key, cells in self.columns.items()}, self.delimiter)
 
     def numbers(self, column: str) -> np.ndarray:
         """A column as float64, with NaN where it is blank."""
@@ -113,12 +123,12 @@ class Table:
             )
 
 
-def read_columns(path: Path, required: Collection[str], optional: Collection[str] = (), aside: str = "") -> Table:
+def read_columns(path: Path, required: Collection[str], optional: Collection[str] = (), aside: str = "") -> TextTable:
     """Read a table that has all the `required` columns."""
     return read_table(path, set(required).issubset, ", ".join(required), (*required, *optional), aside)
 
 
-def read_table(path: Path, is_header: HeaderTest, expected: str, wanted: Collection[str], aside: str = "") -> Table:
+def read_table(path: Path, is_header: HeaderTest, expected: str, wanted: Collection[str], aside: str = "") -> TextTable:
     """Read the `wanted` columns below the first line whose column keys satisfy `is_header`.
 
     Rows of another length than the header are an error, unless they are empty, a comment, or contain `aside`.
@@ -150,7 +160,8 @@ def read_table(path: Path, is_header: HeaderTest, expected: str, wanted: Collect
         raise GazecastError(f"{path}: {_NOT_UTF8}") from error
     except (OSError, pa.ArrowInvalid) as error:
         raise GazecastError(f"{path}: {error}") from error
-    return Table(path, {key: table[place] for key, place in kept.items()}, delimiter)
+    ignored = tuple(key for key in header if key and key not in kept)
+    return TextTable(path, {key: table[place] for key, place in kept.items()}, delimiter, ignored)
 
 
 def _tidied(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -197,10 +208,13 @@ def _plain_text(cell: str) -> str:
 
 def _headers(path: Path, word: str = "") -> Iterator[tuple[int, str, list[str]]]:
     """Every line that could be the header: its number, a delimiter, and the column keys that gives."""
-    for number, line in enumerate(first_lines(path)):
+    lines = [(number, line) for number, line in enumerate(first_lines(path)) if word in line.lower()]
+    for number, line in lines:
         for delimiter in _DELIMITERS:
-            if delimiter in line and word in line.lower():
+            if delimiter in line:
                 yield number, delimiter, [column_key(name) for name in next(csv.reader([line], delimiter=delimiter))]
+    for number, line in lines:  # a table of one column
+        yield number, ",", [column_key(line)]
 
 
 def _describe_start(path: Path) -> str:

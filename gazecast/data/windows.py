@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gazecast.data.splits import Splits
-from gazecast.errors import GazecastError
+from gazecast.core.errors import GazecastError, listed
+from gazecast.data.splits import Split
 
 _MIN_RECORDINGS_TO_RESAMPLE = 8
 _STRETCHES_TO_RESAMPLE = 30
@@ -18,6 +18,11 @@ class Windows:
 
     position: np.ndarray
     observer: np.ndarray
+
+    @classmethod
+    def at(cls, positions: np.ndarray) -> "Windows":
+        """Of the first observer."""
+        return cls(positions, np.zeros_like(positions))
 
     def __len__(self) -> int:
         return len(self.position)
@@ -39,32 +44,33 @@ class Windows:
         return np.asarray(np.unique(self.position, return_inverse=True)[1])
 
 
-def windows_of(splits: Splits, split: str, horizon: int) -> Windows:
-    """Every window of a split that has future gaze to score or, with a horizon of 1, current gaze."""
-    store = splits.store
-    in_split = np.flatnonzero(splits.mask(split) & splits.counted)
-    observers_at = store.observer_counts[store.recording_at[in_split]]
+def windows_of(split: Split, role: str, horizon: int) -> Windows:
+    """Every window of a role that has future gaze to score or, with a horizon of 1, current gaze."""
+    store = split.store
+    in_role = np.flatnonzero(split.mask(role) & split.counted)
+    observers_at = store.observer_counts[store.recording_at[in_role]]
+    first_scored_step = min(1, horizon - 1)
     positions, observers = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     for observer in range(observers_at.max(initial=0)):
-        own = in_split[observers_at > observer]
+        own = in_role[observers_at > observer]
         seen = own[~np.isnan(store.gaze_at(own, np.array(observer))[:, 0])]
-        next_seen = np.append(seen, store.steps + horizon)[np.searchsorted(seen, own + (horizon > 1))]
-        positions.append(own[next_seen - own <= np.minimum(splits.steps_after[own], horizon - 1)])
+        next_seen = np.append(seen, store.steps + horizon)[np.searchsorted(seen, own + first_scored_step)]
+        positions.append(own[next_seen - own <= np.minimum(split.steps_after(own), horizon - 1)])
         observers.append(np.full(len(positions[-1]), observer))
     windows = Windows(np.concatenate(positions), np.concatenate(observers))
     if not len(windows):
-        names = ", ".join(shard.name for shard in store.shards[:5]) + ", ..." * (len(store.shards) > 5)
+        names = listed([shard.name for shard in store.shards])
         raise GazecastError(
-            f"too little data in {names}: the {split} split has no window with gaze to score. {splits.description}"
+            f"too little data in {names}: the {role} split has no window with gaze to score. {split.description}"
         )
     return windows[np.argsort(windows.position, kind="stable")]
 
 
-def blocks_at(splits: Splits, positions: np.ndarray) -> tuple[np.ndarray, str]:
+def blocks_at(split: Split, positions: np.ndarray) -> tuple[np.ndarray, str]:
     """Number the nearly independent blocks that ascending `positions` fall in, and name their kind."""
-    recordings = splits.store.recording_at[positions]
+    recordings = split.store.recording_at[positions]
     if len(np.unique(recordings)) >= _MIN_RECORDINGS_TO_RESAMPLE:
         return np.unique(recordings, return_inverse=True)[1], "recordings"
-    in_split = np.cumsum((splits.split_at == splits.split_at[positions[0]]) & splits.counted)
-    length = max(_MIN_STRETCH_STEPS, in_split[-1] // _STRETCHES_TO_RESAMPLE)
-    return np.unique(in_split[positions] // length, return_inverse=True)[1], "stretches of time"
+    in_role = np.cumsum((split.role_at == split.role_at[positions[0]]) & split.counted)
+    length = max(_MIN_STRETCH_STEPS, in_role[-1] // _STRETCHES_TO_RESAMPLE)
+    return np.unique(in_role[positions] // length, return_inverse=True)[1], "stretches of time"

@@ -1,7 +1,7 @@
 """Fitting temperatures, floors and baselines on the validation split."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,16 +11,21 @@ from torch.nn import functional
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
-from gazecast.data.batches import Batcher, Inputs, Targets, to_device
+from gazecast.core import maps
+from gazecast.core.batch import Batch, Targets
+from gazecast.core.devices import map_in_threads, to_device
+from gazecast.core.distributed import ProcessGroup
+from gazecast.data.batches import SplitReader
+from gazecast.data.splits import Split
 from gazecast.data.windows import Windows, blocks_at, windows_of
 from gazecast.evaluation.metrics import at_gaze
-from gazecast.evaluation.scoring import batches_of
-from gazecast.models import maps
-from gazecast.models.baselines import fit_prior, gaze_counts
-from gazecast.models.calibration import Anticipator, Calibration
-from gazecast.models.forecaster import Baselines, Forecaster
-from gazecast.team import side_by_side
+from gazecast.evaluation.scoring import batches_of, gaze_counts
+from gazecast.models.baselines import Baselines, fit_prior
+from gazecast.models.calibration import Calibration
+from gazecast.models.forecaster import Forecaster
+from gazecast.models.predictor import Predictor
 
+_MAX_WINDOWS = 200_000  # for last-gaze's spread
 _KNOTS = 4
 _MIN_BLOCKS = 3
 _STANDARD_ERRORS = 1.5
@@ -48,9 +53,9 @@ class CalibrationFit(Metric):
     full_state_update = False
     samples: list[Tensor]
 
-    def __init__(self, horizon: int, device: torch.device) -> None:
-        super().__init__()
-        self.horizon = horizon
+    def __init__(self, horizon: int, group: ProcessGroup) -> None:
+        super().__init__(sync_on_compute=group.size > 1)
+        self.horizon, device = horizon, group.device
         self.add_state("samples", [], dist_reduce_fx="cat")
         self.samples.append(torch.zeros(0, 5 + len(_GROUP_SIZES), device=device))  # a rank may get no batch
         self._group_means = _GROUP_MEANS.to(device)
@@ -116,63 +121,74 @@ def _is_clear_gain(gains: Tensor, blocks: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def fit_rows(
-    rows: Mapping[str, Anticipator],
-    floors: Mapping[str, Anticipator],
-    batcher: Batcher,
+def fit_calibrations(
+    predictor: Predictor,
+    floors: Mapping[str, Callable[[Batch], Tensor]],
+    reader: SplitReader,
     windows: Windows,
     log_prior: Tensor,
     horizon: int,
+    group: ProcessGroup,
 ) -> dict[str, Fit]:
-    """Calibrate uncalibrated rows. One without an entry in `floors` gets a uniform floor."""
-    device = batcher.device
-    blocks, steps = blocks_at(batcher.splits, windows.position)[0], torch.arange(horizon, device=device)
-    fits = {name: CalibrationFit(horizon, device) for name in rows}
+    """For each uncalibrated prediction. One without an entry in `floors` gets a uniform floor."""
+    device = group.device
+    blocks, steps = blocks_at(reader.split, windows.position)[0], torch.arange(horizon, device=device)
+    fits = {name: CalibrationFit(horizon, group) for name in predictor.names}
 
-    def digest(part: slice, inputs: Inputs, targets: Targets) -> dict[str, Tensor]:
+    def digest(part: slice, batch: Batch, targets: Targets) -> dict[str, Tensor]:
         truth = log_prior, targets.gaze, steps, to_device(blocks[part], device)
-        under = {name: floor(inputs) for name, floor in floors.items()}
-        return {name: fits[name].digest(row(inputs), under.get(name), *truth) for name, row in rows.items()}
+        computed = {floor: floor(batch) for floor in set(floors.values())}
+        under = {name: computed[floor] for name, floor in floors.items()}
+        return {name: fits[name].digest(log_maps, under.get(name), *truth) for name, log_maps in predictor(batch)}
 
-    for digests in side_by_side(digest, batches_of(batcher, windows, horizon), device):
+    for digests in map_in_threads(digest, batches_of(reader, windows, horizon, group), device):
         for name, fit in fits.items():
             fit.update(digests[name])
     return {name: fit.fit() for name, fit in fits.items()}
 
 
-def calibrated_rows(
-    rows: Mapping[str, Anticipator], batcher: Batcher, windows: Windows, log_prior: Tensor, horizon: int
-) -> dict[str, Anticipator]:
+def calibrated(
+    predictor: Predictor, reader: SplitReader, windows: Windows, log_prior: Tensor, horizon: int, group: ProcessGroup
+) -> Predictor:
     """Any maps as densities, each with a uniform floor."""
+    calibrations = {name: Calibration(horizon).to(group.device) for name in predictor.names}
+    for name, fit in fit_calibrations(predictor, {}, reader, windows, log_prior, horizon, group).items():
+        fit.apply(calibrations[name])
 
-    def as_density(row: Anticipator, fit: Fit) -> Anticipator:
-        calibration = Calibration(horizon).to(batcher.device)
-        fit.apply(calibration)
-        return lambda inputs: calibration(row(inputs))
+    def predict(batch: Batch) -> Iterator[tuple[str, Tensor]]:
+        return ((name, calibrations[name](log_maps)) for name, log_maps in predictor(batch))
 
-    fits = fit_rows(rows, {}, batcher, windows, log_prior, horizon)
-    return {name: as_density(row, fits[name]) for name, row in rows.items()}
+    return Predictor(predictor.names, predict)
 
 
-def fit_baselines(batcher: Batcher, horizon: int, calibration_windows: int) -> Baselines:
-    splits, baselines = batcher.splits, Baselines(horizon)
-    training, validation = windows_of(splits, "train", horizon), windows_of(splits, "val", horizon)
-    baselines.log_prior.copy_(fit_prior(gaze_counts(splits, "train"), gaze_counts(splits, "val")))
-    baselines.last_gaze.fit(splits, training)
-    baselines.to(batcher.device)
-    floors, windows = {"last-gaze": baselines.rows()["prior"]}, validation.scattered(calibration_windows)
-    gaze_alone = Batcher(splits, batcher.device)
-    for name, fit in fit_rows(baselines.raw_rows(), floors, gaze_alone, windows, baselines.log_prior, horizon).items():
+def fitted_prior(split: Split) -> Tensor:
+    return fit_prior(gaze_counts(split, "train"), gaze_counts(split, "val"))
+
+
+def fit_baselines(split: Split, horizon: int, calibration_windows: int, group: ProcessGroup) -> Baselines:
+    baselines = Baselines(horizon)
+    training = windows_of(split, "train", horizon).scattered(_MAX_WINDOWS)
+    validation = windows_of(split, "val", horizon).scattered(calibration_windows)
+    baselines.log_prior.copy_(fitted_prior(split))
+    room = split.steps_after(training.position)
+    for step in range(horizon):
+        whole = training[step <= room]
+        start, end = (split.store.gaze_at(whole.position + ahead, whole.observer) for ahead in (0, step))
+        baselines.last_gaze.fit_step(step, torch.from_numpy(start), torch.from_numpy(end))
+    baselines.to(group.device)
+
+    reader, floors = SplitReader(split, group.device), {"last-gaze": baselines.prior}
+    fits = fit_calibrations(baselines.uncalibrated(), floors, reader, validation, baselines.log_prior, horizon, group)
+    for name, fit in fits.items():
         fit.apply(baselines.calibration_of(name))
     return baselines
 
 
-def calibrate(forecaster: Forecaster, batcher: Batcher, windows: Windows) -> dict[str, Fit]:
-    """Calibrate every row. One that does not clearly beat its baseline is replaced by it."""
-    baselines, rows = forecaster.baselines, forecaster.raw_rows()
-    baseline_rows = baselines.rows()
-    floors = {name: baseline_rows[floor] for name in rows if (floor := forecaster.floor_of(name))}
-    fits = fit_rows(rows, floors, batcher, windows, baselines.log_prior, forecaster.config.horizon)
+def calibrate(forecaster: Forecaster, reader: SplitReader, windows: Windows, group: ProcessGroup) -> None:
+    """Calibrate every output. One that does not clearly beat its baseline is replaced by it."""
+    baselines, predictor = forecaster.baselines, forecaster.uncalibrated()
+    by_name = {"prior": baselines.prior, "last-gaze": baselines.around_last_gaze}
+    floors = {name: by_name[floor] for name in predictor.names if (floor := forecaster.floor_of(name))}
+    fits = fit_calibrations(predictor, floors, reader, windows, baselines.log_prior, forecaster.horizon, group)
     for name, fit in fits.items():
         fit.apply(forecaster.calibration_of(name), fall_back=name in floors)
-    return fits

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from gazecast.models import maps
-from gazecast.models.maps import CELLS, SIZE
+from gazecast.core import maps
+from gazecast.core.maps import CELLS, SIZE
 
 KL_SIGMA = 2 / SIZE
 

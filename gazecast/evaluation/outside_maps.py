@@ -1,6 +1,7 @@
-"""Maps that another tool wrote to a folder, as an anticipator."""
+"""Maps that another tool wrote to a folder, as predictions."""
 
 import re
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -9,16 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gazecast.data.batches import Inputs
+from gazecast.core.batch import Batch
+from gazecast.core.errors import GazecastError
 from gazecast.data.store import Store
-from gazecast.errors import GazecastError
-from gazecast.models.calibration import Anticipator
-from gazecast.saliency.scaling import as_log_map, resized
+from gazecast.models.saliency.scaling import as_log_map, resized
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".npy")
 
 
-def maps_from_folder(folder: Path, store: Store, horizon: int) -> Anticipator:
+def maps_from_folder(folder: Path, store: Store, horizon: int) -> Callable[[Batch], Tensor]:
     """`folder/RECORDING/FRAME.png` is held for all steps; a `.npy` file may instead hold a map for each step."""
 
     @cache
@@ -51,9 +51,8 @@ def maps_from_folder(folder: Path, store: Store, horizon: int) -> Anticipator:
         scaled = np.stack([resized(one) for one in stack.reshape(-1, *stack.shape[-2:])])
         return np.broadcast_to(as_log_map(scaled), (horizon, *scaled.shape[1:]))
 
-    def anticipate(inputs: Inputs) -> Tensor:
-        return torch.from_numpy(np.stack([read(position) for position in inputs.position.tolist()])).to(
-            inputs.position.device
-        )
+    def predict(batch: Batch) -> Tensor:
+        log_maps = np.stack([read(position) for position in batch.position.tolist()])
+        return torch.from_numpy(log_maps).to(batch.position.device)
 
-    return anticipate
+    return predict

@@ -1,4 +1,4 @@
-"""Named recipes for scoring. Published figures come from recipes that disagree, so each table names its own."""
+"""Named ways of scoring. Published figures come from ways that disagree, so each table names its own."""
 
 import math
 from collections.abc import Callable
@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from gazecast.errors import GazecastError
+from gazecast.core import maps
+from gazecast.core.errors import GazecastError
+from gazecast.core.maps import CELLS, SIZE
+from gazecast.core.results import Column
 from gazecast.evaluation import metrics
-from gazecast.models import maps
-from gazecast.models.maps import CELLS, SIZE
-from gazecast.results import Column
 
 Means = dict[str, np.ndarray]
 
@@ -37,6 +37,13 @@ class Protocol:
     fixations_only: bool = False
 
 
+def errors_of_places(places: Tensor, truth: Truth) -> dict[str, Tensor]:
+    return {
+        "aae_deg": metrics.angle_deg(places, truth.gaze, truth.fov_deg),
+        "error_pct_diagonal": metrics.percent_of_diagonal(places, truth.gaze, truth.aspect),
+    }
+
+
 def _default(log_densities: Tensor, truth: Truth) -> dict[str, Tensor]:
     gaze, densities = truth.gaze, log_densities.exp()
     median = maps.spatial_median(densities).expand_as(gaze)
@@ -46,8 +53,7 @@ def _default(log_densities: Tensor, truth: Truth) -> dict[str, Tensor]:
         "auc": metrics.auc(log_densities, gaze),
         "sauc": metrics.shuffled_auc(log_densities, gaze, truth.gaze_counts, truth.crowd),
         "nss": metrics.nss(densities, gaze),
-        "aae_deg": metrics.angle_deg(median, gaze, truth.fov_deg),
-        "error_pct_diagonal": metrics.percent_of_diagonal(median, gaze, truth.aspect),
+        **errors_of_places(median, truth),
         "aupr": metrics.average_precision(log_densities, gaze),
         "kl": metrics.kl_divergence(log_densities, gaze),
         "region_area": area,

@@ -1,6 +1,6 @@
-"""Running anticipators over windows and summing their scores, across all ranks."""
+"""Running predictors over windows and summing their scores, across all ranks."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +8,26 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric
 
-from gazecast.data.batches import Batcher, Inputs, Targets, to_device
+from gazecast.core import maps
+from gazecast.core.batch import Batch, Targets
+from gazecast.core.devices import map_in_threads, to_device
+from gazecast.core.distributed import ProcessGroup
+from gazecast.data.batches import SplitReader
 from gazecast.data.recording import SPLITS, Event
+from gazecast.data.splits import Split
 from gazecast.data.windows import Windows, blocks_at
-from gazecast.evaluation.protocols import PROTOCOLS, Protocol, Truth
-from gazecast.models import maps
-from gazecast.models.baselines import gaze_counts
-from gazecast.models.calibration import Anticipator
-from gazecast.team import own_batches, side_by_side
+from gazecast.evaluation.protocols import PROTOCOLS, Protocol, Truth, errors_of_places
+from gazecast.models.predictor import Predictor
+
+
+def gaze_counts(split: Split, role: str) -> Tensor:
+    """How many of a role's gaze samples fall in each cell."""
+    store, counts = split.store, torch.zeros(maps.CELLS)
+    positions = np.flatnonzero(split.mask(role) & split.counted)
+    for observer in store.observers:
+        gaze = torch.from_numpy(store.gaze_at(positions, np.array(observer)))
+        counts += maps.flat_cell_of(gaze[maps.is_valid(gaze)]).bincount(minlength=maps.CELLS)
+    return counts.view(maps.SIZE, maps.SIZE)
 
 
 class GazeScores(Metric):
@@ -24,19 +36,23 @@ class GazeScores(Metric):
     full_state_update = False
     sums: Tensor
 
-    def __init__(self, protocol: Protocol, blocks: int, steps: int) -> None:
-        super().__init__()
+    def __init__(self, protocol: Protocol, blocks: int, steps: int, across_ranks: bool = False) -> None:
+        super().__init__(sync_on_compute=across_ranks)
         self.protocol = protocol
         one = torch.ones(1, 1, 2)
         flat = torch.zeros(maps.SIZE, maps.SIZE)
         self.keys = list(protocol.score_samples(flat[None, None], Truth(one, one[None], one, one[..., 0], flat, flat)))
         self.add_state("sums", torch.zeros(blocks, steps, len(self.keys) + 1), dist_reduce_fx="sum")
 
-    def of_samples(self, log_densities: Tensor, truth: Truth) -> Tensor:
-        if log_densities.stride(0) == 0:  # one map for all windows
-            log_densities = log_densities[:1]
+    def of_samples(self, prediction: Tensor, truth: Truth) -> Tensor:
+        """Of log densities, or of places, which have errors and no other score."""
         valid = maps.is_valid(truth.gaze)
-        scores = self.protocol.score_samples(log_densities, truth).values()
+        if prediction.ndim == truth.gaze.ndim:
+            errors, unknown = errors_of_places(prediction, truth), torch.full_like(truth.gaze[..., 0], torch.nan)
+            scores = [errors.get(key, unknown) for key in self.keys]
+        else:
+            is_one_map = prediction.stride(0) == 0
+            scores = list(self.protocol.score_samples(prediction[:1] if is_one_map else prediction, truth).values())
         stacked = torch.stack([*(score.expand_as(valid) for score in scores), valid.float()], -1)
         return torch.where(valid[..., None], stacked, 0)
 
@@ -51,59 +67,64 @@ class GazeScores(Metric):
 class Scores:
     protocol: Protocol
     keys: list[str]
-    sums: dict[str, np.ndarray]  # by row: [blocks, steps, keys + 1]
+    sums: dict[str, np.ndarray]  # by prediction: [blocks, steps, keys + 1]
     block_kind: str
     windows: int
 
     @classmethod
     def joined(cls, parts: Sequence["Scores"]) -> "Scores":
         """Several folds as one."""
-        sums = {name: np.concatenate([part.sums[name] for part in parts]) for name in parts[0].sums}
+        names = [name for name in parts[0].sums if all(name in part.sums for part in parts)]
+        sums = {name: np.concatenate([part.sums[name] for part in parts]) for name in names}
         kinds = " and ".join(sorted({part.block_kind for part in parts}))
         return cls(parts[0].protocol, parts[0].keys, sums, kinds, sum(part.windows for part in parts))
 
 
-def batches_of(batcher: Batcher, windows: Windows, steps: int) -> Iterator[tuple[slice, Inputs, Targets]]:
+def batches_of(
+    reader: SplitReader, windows: Windows, steps: int, group: ProcessGroup
+) -> Iterator[tuple[slice, Batch, Targets]]:
     """This rank's share of the windows, in batches that suit the device: small ones stay in a CPU's cache."""
-    size = 64 if batcher.device.type == "cuda" else max(8, 64 // steps)
-    for part in own_batches(len(windows), size):
-        yield part, batcher.inputs(windows[part]), batcher.targets(windows[part], steps)
+    size = 64 if group.device.type == "cuda" else max(8, 64 // steps)
+    for part in group.own_batches(len(windows), size):
+        yield part, reader.batch(windows[part]), reader.targets(windows[part], steps)
 
 
 @torch.no_grad()
-def score_rows(
-    rows: Mapping[str, Anticipator],
-    batcher: Batcher,
+def score(
+    predictor: Predictor,
+    reader: SplitReader,
     windows: Windows,
     log_prior: Tensor,
     steps: int,
+    group: ProcessGroup,
     protocol: Protocol = PROTOCOLS["default"],
     blocks: np.ndarray | None = None,
 ) -> Scores:
     """`blocks` numbers the groups of windows to sum by; by default they are the bootstrap's units."""
-    splits, store, device = batcher.splits, batcher.splits.store, batcher.device
-    blocks, block_kind = blocks_at(splits, windows.position) if blocks is None else (blocks, "groups")
-    counts = gaze_counts(splits, SPLITS[splits.split_at[windows.position[0]]]).to(device)
+    split, store, device = reader.split, reader.store, group.device
+    blocks, block_kind = blocks_at(split, windows.position) if blocks is None else (blocks, "groups")
+    counts = gaze_counts(split, SPLITS[split.role_at[windows.position[0]]]).to(device)
     cameras = np.array([(*(shard.fov_deg or (np.nan, np.nan)), shard.aspect) for shard in store.shards], np.float32)
-    totals = {name: GazeScores(protocol, int(blocks.max()) + 1, steps).to(device) for name in rows}
+    block_count = int(blocks.max()) + 1
+    totals = {name: GazeScores(protocol, block_count, steps, group.size > 1).to(device) for name in predictor.names}
 
-    def score_batch(part: slice, inputs: Inputs, targets: Targets) -> tuple[slice, dict[str, Tensor]]:
+    def score_batch(part: slice, batch: Batch, targets: Targets) -> tuple[slice, dict[str, Tensor]]:
         camera = to_device(cameras[store.recording_at[windows.position[part]], None], device)
-        gaze = _fixations(batcher, windows[part], targets.gaze) if protocol.fixations_only else targets.gaze
+        gaze = _fixations(reader, windows[part], targets.gaze) if protocol.fixations_only else targets.gaze
         truth = Truth(gaze, targets.crowd, camera[..., :2], camera[..., 2], counts, log_prior)
-        return part, {name: totals[name].of_samples(row(inputs)[:, :steps], truth) for name, row in rows.items()}
+        return part, {name: totals[name].of_samples(each[:, :steps], truth) for name, each in predictor(batch)}
 
-    for part, scores in side_by_side(score_batch, batches_of(batcher, windows, steps), device):
+    for part, scores in map_in_threads(score_batch, batches_of(reader, windows, steps, group), device):
         for name, total in totals.items():
             total.update(scores[name], to_device(blocks[part], device))
     sums = {name: total.compute().cpu().double().numpy() for name, total in totals.items()}
     return Scores(protocol, next(iter(totals.values())).keys, sums, block_kind, len(windows))
 
 
-def _fixations(batcher: Batcher, windows: Windows, gaze: Tensor) -> Tensor:
+def _fixations(reader: SplitReader, windows: Windows, gaze: Tensor) -> Tensor:
     """Gaze that the tracker called a fixation. Where a recording has no event types, all of it counts."""
-    store = batcher.splits.store
-    positions, _ = batcher.ahead(windows, gaze.shape[1])
+    store = reader.store
+    positions, _ = reader.ahead(windows, gaze.shape[1])
     events = store.events_at(positions, windows.observer[:, None])
     other = (events != Event.FIXATION) & store.has_events[store.recording_at[positions]]
     return gaze.masked_fill(to_device(other, gaze.device)[..., None], torch.nan)

@@ -1,19 +1,20 @@
 """From sums of scores to a table with intervals and curves by step."""
 
 import warnings
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
 
+from gazecast.core.results import Curve, Result, Table
 from gazecast.evaluation.protocols import Means
 from gazecast.evaluation.scoring import Scores
-from gazecast.results import Curve, Result, Table
 
 _RESAMPLES = 1000
 _MIN_BLOCKS = 3
 
 
-def summarise(scores: Scores, title: str, fps: float) -> Result:
+def tabulate(scores: Scores, title: str, fps: float, with_past_gaze: Container[str] = ()) -> Result:
     """Rows average steps 1 to L-1, and hold step 0 apart. With a single step, they are that step."""
     blocks, steps, _ = next(iter(scores.sums.values())).shape
     draws = np.random.default_rng(0).multinomial(blocks, np.full(blocks, 1 / blocks), _RESAMPLES)
@@ -30,11 +31,12 @@ def summarise(scores: Scores, title: str, fps: float) -> Result:
     result.notes.append(f"{scores.windows:,} windows; {spread}.")
     result.facts.update(protocol=scores.protocol.name, fps=fps, horizon=steps, windows=scores.windows)
     if steps > 1:
-        current = [{"name": row["name"], **row["step_0"]} for row in rows if "gaze" not in row["name"]]
+        current = [{"name": row["name"], **row["step_0"]} for row in rows if row["name"] not in with_past_gaze]
         result.more_tables.append(Table("Step 0 (the current frame), rows without past gaze", columns[:5], current))
         ahead_s = (np.arange(1, steps) / fps).tolist()
         for column in columns[:2] + [column for column in columns[2:] if column.key == "aae_deg"]:
-            lines = {row["name"]: (ahead_s, row["by_step"][column.key][1:]) for row in rows}
+            scored = [row for row in rows if not np.isnan(row[column.key])]
+            lines = {row["name"]: (ahead_s, row["by_step"][column.key][1:]) for row in scored}
             result.curves.append(Curve(f"{column.heading} against time ahead", "seconds ahead", column.heading, lines))
     return result
 
@@ -47,7 +49,11 @@ def _row(scores: Scores, name: str, draws: np.ndarray | None) -> dict[str, Any]:
     row: dict[str, Any] = {"name": name, **{key: float(mean) for key, mean in _means(scores, total[future]).items()}}
     if draws is not None:
         resampled = _means(scores, np.tensordot(draws, sums[:, future], 1))
-        row["intervals"] = {key: np.percentile(means, (2.5, 97.5)).tolist() for key, means in resampled.items()}
+        row["intervals"] = {
+            key: np.nanpercentile(means, (2.5, 97.5)).tolist()
+            for key, means in resampled.items()
+            if not np.isnan(row[key])
+        }
     row["samples"] = int(total[future, -1].sum())
     row["step_0"] = {key: float(means[0]) for key, means in by_step.items()}
     row["by_step"] = {key: means.tolist() for key, means in by_step.items()}

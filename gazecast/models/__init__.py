@@ -1,1 +1,1 @@
-"""Networks and baselines that turn windows into gaze maps."""
+"""Networks and baselines. They take tensors, and know nothing of stores."""

@@ -1,34 +1,22 @@
-"""The anticipators that every score is shown beside: `center`, `prior` and `last-gaze`."""
+"""What a user could do with no model: `center`, `prior`, `last-gaze` and `hold`."""
 
 from itertools import pairwise, product
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gazecast.data.batches import Inputs
-from gazecast.data.splits import Splits
-from gazecast.data.windows import Windows
-from gazecast.models import maps
-from gazecast.models.maps import CELLS, SIZE
+from gazecast.core import maps
+from gazecast.core.batch import Batch
+from gazecast.core.maps import CELLS, LOG_UNIFORM, SIZE
+from gazecast.models.calibration import Calibrated
+from gazecast.models.predictor import Predictor
 
 _REACH = 2 * SIZE - 1  # displacements run from -63 to 63 cells
-_MAX_WINDOWS = 200_000
 
 
 def centre_gaussian(device: torch.device) -> Tensor:
     offsets = (maps.centres(SIZE, device) - 0.5).square()
     return maps.normalised(-(offsets[:, None] + offsets) / (2 * 0.2**2))
-
-
-def gaze_counts(splits: Splits, split: str) -> Tensor:
-    """How many of a split's gaze samples fall in each cell."""
-    store, counts = splits.store, torch.zeros(CELLS)
-    positions = np.flatnonzero(splits.mask(split) & splits.counted)
-    for observer in range(store.observer_counts.max()):
-        gaze = torch.from_numpy(store.gaze_at(positions, np.array(observer)))
-        counts += maps.flat_cell_of(gaze[maps.is_valid(gaze)]).bincount(minlength=CELLS)
-    return counts.view(SIZE, SIZE)
 
 
 def fit_prior(training: Tensor, validation: Tensor) -> Tensor:
@@ -58,25 +46,60 @@ class LastGaze(nn.Module):
         super().__init__()
         self.register_buffer("log_spread", torch.zeros(horizon, _REACH, _REACH))
 
-    def fit(self, splits: Splits, windows: Windows) -> None:
-        windows = windows.scattered(_MAX_WINDOWS)
-        start = torch.from_numpy(splits.store.gaze_at(windows.position, windows.observer))
-        room = splits.steps_after[windows.position]
-        for step in range(len(self.log_spread)):
-            end = torch.from_numpy(splits.store.gaze_at(windows.position + np.minimum(step, room), windows.observer))
-            valid = maps.is_valid(start) & maps.is_valid(end) & torch.from_numpy(step <= room)
-            column, row = (maps.cell_of(end[valid]) - maps.cell_of(start[valid]) + SIZE - 1).unbind(-1)
-            counts = (row * _REACH + column).bincount(minlength=_REACH**2).view(_REACH, _REACH).float()
-            self.log_spread[step] = (_smoothed(counts) + 1 / _REACH**2).log()
+    def fit_step(self, step: int, start: Tensor, end: Tensor) -> None:
+        """From pairs of places that lie `step` steps apart."""
+        valid = maps.is_valid(start) & maps.is_valid(end)
+        column, row = (maps.cell_of(end[valid]) - maps.cell_of(start[valid]) + SIZE - 1).unbind(-1)
+        counts = (row * _REACH + column).bincount(minlength=_REACH**2).view(_REACH, _REACH).float()
+        self.log_spread[step] = (_smoothed(counts) + 1 / _REACH**2).log()
 
-    def forward(self, inputs: Inputs, log_prior: Tensor) -> Tensor:
+    def forward(self, batch: Batch, log_prior: Tensor) -> Tensor:
         horizon, device = len(self.log_spread), log_prior.device
-        place, age = latest_gaze(inputs.past_gaze)
+        place, age = latest_gaze(batch.past_gaze)
         lead = (torch.arange(horizon, device=device) + age[:, None]).clamp_max(horizon - 1)
         column, row = (torch.arange(SIZE, device=device) + SIZE - 1 - maps.cell_of(place)[..., None]).unbind(1)
         spread = self.log_spread.flatten(0, 1)[lead[..., None] * _REACH + row[:, None]]
         spread = spread.gather(-1, column[:, None, None].expand(-1, horizon, SIZE, -1))
         return spread * (age < horizon)[:, None, None, None] + log_prior
+
+
+class Baselines(Calibrated):
+    log_prior: Tensor
+
+    def __init__(self, horizon: int) -> None:
+        super().__init__(("center", "last-gaze"), horizon)
+        self.horizon = horizon
+        self.register_buffer("log_prior", torch.full((SIZE, SIZE), LOG_UNIFORM))
+        self.last_gaze = LastGaze(horizon)
+
+    def uncalibrated(self) -> Predictor:
+        centre = centre_gaussian(self.log_prior.device)
+        return Predictor.of(
+            {
+                "center": lambda batch: self._for_all(centre, batch),
+                "last-gaze": lambda batch: self.last_gaze(batch, self.log_prior),
+            }
+        )
+
+    def predictor(self) -> Predictor:
+        centre = self.calibration["center"](centre_gaussian(self.log_prior.device).expand(self.horizon, -1, -1))
+        centred = {"center": lambda batch: self._for_all(centre, batch)}
+        return Predictor.of(centred | {"prior": self.prior, "last-gaze": self.around_last_gaze})
+
+    def prior(self, batch: Batch) -> Tensor:
+        return self._for_all(self.log_prior, batch)
+
+    def around_last_gaze(self, batch: Batch) -> Tensor:
+        return self.calibration["last-gaze"](self.last_gaze(batch, self.log_prior), self.log_prior)
+
+    def hold(self, batch: Batch) -> Tensor:
+        """Places `[batch, horizon, 2]`, off the grid: the latest sample or, without one, the prior's median."""
+        place = latest_gaze(batch.past_gaze)[0]
+        place = torch.where(place.isnan(), maps.spatial_median(self.log_prior.exp()), place)
+        return place[:, None].expand(-1, self.horizon, -1)
+
+    def _for_all(self, log_map: Tensor, batch: Batch) -> Tensor:
+        return log_map.expand(batch.past_gaze.shape[0], self.horizon, -1, -1)
 
 
 def _smoothed(counts: Tensor) -> Tensor:

@@ -1,15 +1,12 @@
 """Turning any map into a density."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
-from gazecast.data.batches import Inputs
-from gazecast.models import maps
-
-# Every anticipator, learned or not: a batch of windows to log maps [batch, steps, 64, 64].
-Anticipator = Callable[[Inputs], Tensor]
+from gazecast.core import maps
 
 
 class Calibration(nn.Module):
@@ -34,3 +31,14 @@ class Calibration(nn.Module):
         under = 1 / maps.CELLS if log_floor is None else log_floor.exp()
         share = self.floor[:steps, None, None]
         return torch.addcmul(share * under, 1 - share, own).log()
+
+
+class Calibrated(nn.Module):
+    """Holds a calibration for each of its named outputs."""
+
+    def __init__(self, names: Iterable[str], horizon: int) -> None:
+        super().__init__()
+        self.calibration = nn.ModuleDict({name: Calibration(horizon) for name in names})
+
+    def calibration_of(self, name: str) -> Calibration:
+        return cast(Calibration, self.calibration[name])

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from gazecast.models import maps
+from gazecast.core import maps
 from gazecast.models.baselines import latest_gaze
-from gazecast.models.network import ReadOut, View
+from gazecast.models.layers import ReadOut
 
 _RECENT = 16  # steps that are seen one by one
 _SPANS = (3, 8, 24, 80, 256)  # steps that are seen as running means and spreads
@@ -25,9 +25,9 @@ class GazeSummary(NamedTuple):
 SUMMARY_SIZE = 3 * _RECENT + 2 * _ANCHORS + 3 * len(_SPANS) + 1
 
 
-def summarise(view: View) -> GazeSummary:
-    past, device = view.past_gaze, view.past_gaze.device
-    prior, axis = maps.normalised(view.log_prior[:, 0]).exp(), maps.centres(maps.SIZE, device)
+def summarise_gaze(past: Tensor, log_prior: Tensor) -> GazeSummary:
+    device = past.device
+    prior, axis = maps.normalised(log_prior[:, 0]).exp(), maps.centres(maps.SIZE, device)
     prior_mean = torch.stack([(prior.sum(1) * axis).sum(1), (prior.sum(2) * axis).sum(1)], 1)
     latest, age = latest_gaze(past)
     latest = torch.where(latest.isnan(), prior_mean, latest)

@@ -13,9 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from gazecast.results import Curve
+from gazecast.core.results import Curve
 
-_BASELINES = ("center", "prior", "last-gaze", "majority")
+_BASELINES = ("center", "prior", "last-gaze", "hold", "majority")
 _STYLE = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
 
 
@@ -31,8 +31,14 @@ def curve_address(curve: Curve) -> str:
         colours = [*matplotlib.color_sequences["tab10"], *matplotlib.color_sequences["tab20b"][::2]]
         axes.set_prop_cycle(color=colours)
         for index, (name, (x, y)) in enumerate(curve.lines.items()):
-            line = "" if curve.points_only else "--" if name in _BASELINES else "-" if index < len(colours) else ":"
-            axes.plot(x, y, line + "o" * (curve.points_only or len(x) < 16), markersize=4, linewidth=1.4, label=name)
+            if curve.points_only:
+                line = ""
+            elif name in _BASELINES:
+                line = "--"
+            else:
+                line = "-" if index < len(colours) else ":"
+            marker = "o" if curve.points_only or len(x) < 16 else ""
+            axes.plot(x, y, line + marker, markersize=4, linewidth=1.4, label=name)
         axes.set(xlabel=curve.x_label, ylabel=curve.y_label)
         if curve.log_x:
             axes.set_xscale("log")
@@ -67,17 +73,17 @@ def matrix_image(values: np.ndarray, names: list[str], row_label: str, column_la
         return np.array(canvas.buffer_rgba())[..., :3]
 
 
-def grid_image(rows: dict[str, list[np.ndarray]], headings: list[str], cell: int = 96) -> np.ndarray:
-    """Named rows of RGB tiles under a line of headings."""
-    margin, top, pitch = 14 + 8 * max(map(len, rows)), 22 * bool(headings), cell + 3
-    image = np.full((top + pitch * len(rows), margin + pitch * max(map(len, rows.values())), 3), 255, np.uint8)
+def grid_image(strips: dict[str, list[np.ndarray]], headings: list[str], cell: int = 96) -> np.ndarray:
+    """Named strips of RGB tiles under a line of headings."""
+    margin, top, pitch = 14 + 8 * max(map(len, strips)), 22 if headings else 0, cell + 3
+    image = np.full((top + pitch * len(strips), margin + pitch * max(map(len, strips.values())), 3), 255, np.uint8)
 
     def write(text: str, x: int, y: int) -> None:
         cv2.putText(image, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.45, (30, 30, 30), 1, cv2.LINE_AA)
 
     for column, heading in enumerate(headings):
         write(heading, margin + column * pitch, 15)
-    for row, (name, tiles) in enumerate(rows.items()):
+    for row, (name, tiles) in enumerate(strips.items()):
         y = top + row * pitch
         write(name, 2, y + cell // 2)
         for column, tile in enumerate(tiles):

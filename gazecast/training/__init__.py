@@ -1,1 +1,1 @@
-"""The training loop and what it trains."""
+"""The training loop and the life of a run, for any task."""

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,11 +10,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gazecast.errors import GazecastError
-from gazecast.runs import Run
+from gazecast.core.errors import GazecastError
+from gazecast.core.format_1 import upgraded_checkpoint_key
+from gazecast.core.runs import Run, serialised
 
 _FOLDER = "checkpoints"
 _KEPT = 2
+_CHECKPOINT = re.compile(r"step-\d{9,}\.safetensors")
+_TORN = re.compile(r"\.partial-[0-9a-f]{8}\.safetensors")
+_NAMES_IN_FORMAT_1 = {"step": "iteration", "best_step": "best_iteration"}
 
 log = logging.getLogger(__name__)
 Parts = Mapping[str, Mapping[str, Tensor]]
@@ -21,24 +26,27 @@ Parts = Mapping[str, Mapping[str, Tensor]]
 
 @dataclass
 class Progress:
-    step: int = 0
+    iteration: int = 0
     seconds: float = 0
     stage: int = 0
-    best_step: int = 0
+    best_iteration: int = 0
     best_score: float | None = None
     stale_validations: int = 0
-    history: list[dict[str, Any]] = field(default_factory=list)  # a record a step
+    history: list[dict[str, Any]] = field(default_factory=list)  # a record for each iteration
     interrupted: bool = False
 
 
 def save_checkpoint(run: Run, progress: Progress, parts: Parts) -> None:
     tensors = {f"{part}/{key}": tensor for part, state in parts.items() for key, tensor in state.items()}
     tensors["progress"] = torch.frombuffer(bytearray(json.dumps(vars(progress)).encode()), dtype=torch.uint8)
-    newest = f"step-{progress.step:09}.safetensors"
-    run.save_tensors(f"{_FOLDER}/{newest}", tensors)
+    newest = f"step-{progress.iteration:09}.safetensors"
+    try:
+        run.folder.write(f"{_FOLDER}/{newest}", serialised(tensors))
+    except OSError as error:
+        raise GazecastError(f"cannot write {run}/{_FOLDER}/{newest}: {error.strerror or error}") from error
     kept = [name for name in _checkpoint_names(run) if name <= newest][-_KEPT:]
     for name in run.folder.names(_FOLDER):
-        if name not in kept:
+        if name not in kept and (_CHECKPOINT.fullmatch(name) or _TORN.fullmatch(name)):
             run.folder.delete(f"{_FOLDER}/{name}")
 
 
@@ -53,10 +61,11 @@ def load_checkpoint(run: Run) -> tuple[Progress, dict[str, dict[str, Tensor]]] |
                 raise
             log.warning("%s; going back to the checkpoint before it", error)
             continue
-        progress = Progress(**json.loads(tensors.pop("progress").numpy().tobytes()))
+        saved = json.loads(tensors.pop("progress").numpy().tobytes())
+        progress = Progress(**{_NAMES_IN_FORMAT_1.get(key, key): value for key, value in saved.items()})
         parts: dict[str, dict[str, Tensor]] = {}
         for key, tensor in tensors.items():
-            part, _, inner = key.partition("/")
+            part, _, inner = (upgraded_checkpoint_key(key) if "step" in saved else key).partition("/")
             parts.setdefault(part, {})[inner] = tensor
         return progress, parts
     return None
@@ -68,10 +77,14 @@ def copy_checkpoint(source: Run, target: Run) -> None:
     target.folder.write(name, source.folder.read(name))
 
 
+def has_checkpoint(run: Run) -> bool:
+    return bool(_checkpoint_names(run))
+
+
 def delete_checkpoints(run: Run) -> None:
-    for name in run.folder.names(_FOLDER):
+    for name in _checkpoint_names(run):
         run.folder.delete(f"{_FOLDER}/{name}")
 
 
 def _checkpoint_names(run: Run) -> list[str]:
-    return [name for name in run.folder.names(_FOLDER) if name.startswith("step-")]
+    return [name for name in run.folder.names(_FOLDER) if _CHECKPOINT.fullmatch(name)]

@@ -1,27 +1,31 @@
-"""The one training loop, for any task, in one process or on each rank of a team."""
+"""The one training loop, for any objective, in one process or on each rank of a group."""
 
 import copy
 import math
-import tempfile
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
+from torch.utils.data import DataLoader, Dataset
 
-from gazecast.config import TrainConfig
-from gazecast.errors import GazecastError
-from gazecast.runs import Run
-from gazecast.team import Team, own_batches
+from gazecast.core.devices import map_tensors
+from gazecast.core.distributed import ProcessGroup
+from gazecast.core.errors import GazecastError
+from gazecast.core.runs import Run
+from gazecast.core.sections import TrainSettings
 from gazecast.training.checkpoints import Progress, load_checkpoint, save_checkpoint
 from gazecast.training.logs import HistoryFiles
 from gazecast.training.monitor import Monitor, Status
-from gazecast.training.step import Stepper
-from gazecast.training.task import Task
+from gazecast.training.objective import Objective
+from gazecast.training.step import Optimiser
 
-_STEPS_BETWEEN_READS = 10  # reading losses makes the host wait for the device
+_ITERATIONS_BETWEEN_READS = 10  # reading losses makes the host wait for the device
 _FIRST_VALIDATION = 20
 
 
@@ -29,154 +33,222 @@ class Diverged(GazecastError):
     """A loss is no longer finite."""
 
 
-class Trainer:
-    """Goes on from the run's latest checkpoint, if it has one. Each batch follows from the seed and the step alone."""
+@dataclass
+class _Batches(Dataset):
+    """Each iteration's batch follows from the seed and the iteration alone."""
 
-    def __init__(self, task: Task, config: TrainConfig, run: Run, team: Team, monitor: Monitor) -> None:
-        self.task, self.config, self.run, self.team, self.monitor = task.to(team.device), config, run, team, monitor
-        self.stepper = Stepper(task, config, team)
-        self.averaged = copy.deepcopy(task.network).eval().requires_grad_(False)
+    objective: Objective
+    settings: TrainSettings
+    part: slice
+
+    def __getitem__(self, iteration: int) -> Any:
+        random = np.random.default_rng([self.settings.seed, iteration])
+        return self.objective.sample(random, self.settings.batch_size, self.part)
+
+
+class Trainer:
+    """Goes on from the run's latest checkpoint, if it has one. Without a run, it keeps nothing."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        settings: TrainSettings,
+        group: ProcessGroup,
+        monitor: Monitor | None = None,
+        run: Run | None = None,
+    ) -> None:
+        self.objective, self.settings, self.group, self.run = objective.to(group.device), settings, group, run
+        self.monitor = monitor or Monitor()
+        self.optimiser = Optimiser(objective, settings, group)
+        self.averaged = copy.deepcopy(objective.network).eval().requires_grad_(False)
         self.best: dict[str, Tensor] = {}
         self.progress = Progress()
-        if checkpoint := load_checkpoint(run):
-            self.progress, parts = checkpoint
-            task.load_state_dict(parts["task"])
-            self.averaged.load_state_dict(parts["averaged"])
-            self.stepper.load_state(parts.get("optimiser", {}))
-            self.best = parts.get("best", {})
-        self._averaged_pair = _floating(self.averaged), _floating(task.network)
-        self._history_files = HistoryFiles(run.folder)
+        if run:
+            self._restore(run)
+            self._history_files = HistoryFiles(run, self.progress.iteration)
+        self._averaged_pair = _floating(self.averaged), _floating(objective.network)
         self._unread: list[dict[str, Tensor]] = []
 
-    def train(self) -> Progress:
-        """Train to the end, and leave the weights that validated best in the task's network."""
-        progress, config = self.progress, self.config
+    def train(self, pause_at: float = 1) -> Progress:
+        """Train to the end or to a share of it, and leave the weights that validated best in the network."""
+        progress, settings = self.progress, self.settings
         self._started = time.monotonic() - progress.seconds
-        rate_factor = self.task.enter_stage(progress.stage)
-        if config.init and progress.best_score is None:
+        rate_factor = self.objective.enter_stage(progress.stage)
+        if self._starts_from_weights_worth_keeping():
             self._validate()
-        part = slice(self.team.rank, None, self.team.size)
-        if self.task.data_is_remote:
-            (part,) = own_batches(config.batch_size, config.batch_size)
-        for share in self._shares_done():
-            if (stage := max(progress.stage, self.task.stage_at(share))) != progress.stage:
+            progress.stale_validations = 0
+        self.monitor.begin()
+        for share, batch in zip(self._shares_done(pause_at), self._batches(), strict=False):
+            if (stage := max(progress.stage, self.objective.stage_at(share))) != progress.stage:
                 progress.stage, progress.best_score, progress.stale_validations = stage, None, 0
-                rate_factor = self.task.enter_stage(stage)
-                self.stepper.restart()
-            batch = self.task.sample(np.random.default_rng([config.seed, progress.step]), config.batch_size, part)
-            progress.step += 1
-            warmth = min(1, progress.step / max(1, config.warmup_steps))
-            self._unread.append(self.stepper(batch, config.learning_rate * rate_factor * warmth))
+                rate_factor = self.objective.enter_stage(stage)
+                self.optimiser.restart()
+            progress.iteration += 1
+            self._seed_dropout()
+            warmth = min(1, progress.iteration / max(1, settings.warmup_steps))
+            self._unread.append(self.optimiser(batch, settings.learning_rate * rate_factor * warmth))
             self._average()
-            if progress.step % _STEPS_BETWEEN_READS == 0:
+            if progress.iteration % _ITERATIONS_BETWEEN_READS == 0:
                 self._read_losses()
             if self._validation_is_due():
                 self._validate()
-                if progress.step % config.validate_every == 0:  # earlier steps are quicker to redo than to save
+                if progress.iteration % settings.validate_every == 0:  # earlier ones are quicker to redo than to save
                     self._checkpoint()
-
-        self._read_losses()
-        if not progress.history or "validation" not in progress.history[-1]:
-            self._checkpoint()  # before this last, unscheduled validation, which a resumed run must not remember
-            self._validate()
-        if self.team.leads:
-            self._history_files.write(progress.history)
-        self.task.network.load_state_dict(self.best)
+        self._wrap_up()
+        self.objective.network.load_state_dict(self.best)
         return progress
 
-    def _shares_done(self) -> Iterator[float]:
-        """Before each step, how far training has come, until it is over."""
-        progress, config = self.progress, self.config
+    @property
+    def is_out_of_patience(self) -> bool:
+        in_last_stage = self.progress.stage == self.objective.stage_count - 1
+        return in_last_stage and 0 < self.settings.patience <= self.progress.stale_validations
+
+    def _restore(self, run: Run) -> None:
+        if checkpoint := load_checkpoint(run):
+            self.progress, parts = checkpoint
+            try:
+                self.objective.load_state_dict(parts["task"])
+            except RuntimeError as error:
+                raise GazecastError(
+                    f"the model has changed since {run} began, and its checkpoint does not fit"
+                ) from error
+            self.averaged.load_state_dict(parts["averaged"])
+            self.optimiser.load_state(parts.get("optimiser", {}))
+            self.best = parts.get("best", {})
+            if self.progress.iteration == run.description.patience_from:
+                self.progress.stale_validations = 0
+        if self.group.broadcast(self.progress.iteration) != [self.progress.iteration]:
+            raise GazecastError(f"the workers see different checkpoints in {run}; it must be on a shared disk")
+
+    def _starts_from_weights_worth_keeping(self) -> bool:
+        """Those of an earlier run, or those that a run of format 1 ended with and did not remember validating."""
+        progress = self.progress
+        if not progress.history:
+            return self.settings.init is not None
+        return "validation" not in progress.history[-1] and not progress.interrupted
+
+    def _wrap_up(self) -> None:
+        """An interrupted run forgets its last validation, so that it can go on as if nothing had happened."""
+        self._read_losses()
+        history = self.progress.history
+        is_validated = bool(history) and "validation" in history[-1]
+        if self.progress.interrupted:
+            self._checkpoint()
+        if not is_validated:
+            self._validate()
+        if not self.progress.interrupted:
+            self._checkpoint()
+
+    def _batches(self) -> Iterator[Any]:
+        settings, group = self.settings, self.group
+        part = slice(group.rank, None, group.size)
+        if self.objective.data_is_remote:
+            (part,) = group.own_batches(settings.batch_size, settings.batch_size)
+        loader = DataLoader(
+            _Batches(self.objective, settings, part),
+            batch_size=None,
+            sampler=count(self.progress.iteration),
+            num_workers=settings.loader_workers,
+            collate_fn=_unchanged,
+            generator=torch.Generator(),
+        )
+        return (map_tensors(lambda tensor: tensor.to(group.device), batch) for batch in loader)
+
+    def _seed_dropout(self) -> None:
+        """Random layers too depend on the iteration alone."""
+        if not self.objective.is_static:
+            seeds = np.random.SeedSequence([self.settings.seed, self.progress.iteration, self.group.rank])
+            torch.manual_seed(int(seeds.generate_state(1)[0]))
+
+    def _shares_done(self, pause_at: float) -> Iterator[float]:
+        """Before each iteration, how far training has come, until it is over."""
+        progress = self.progress
         while True:
             progress.seconds = time.monotonic() - self._started
-            share, interrupted = self.team.agree(self._share_done(), self.monitor.wants_stop())
-            progress.interrupted = bool(interrupted)
-            in_last_stage = progress.stage == self.task.stage_count - 1
-            if (
-                interrupted
-                or (share >= 1 and progress.step)
-                or (in_last_stage and 0 < config.patience <= progress.stale_validations)
-            ):
+            share, wants_stop = self.group.broadcast(self._share_done(), self.monitor.wants_stop())
+            is_over = progress.iteration > 0 and (share >= pause_at or self.is_out_of_patience)
+            progress.interrupted = bool(wants_stop) and not is_over
+            if is_over or wants_stop:
                 return
             yield share
 
     def _share_done(self) -> float:
-        return max(
-            self.progress.step / self.config.steps, self.progress.seconds / 60 / (self.config.minutes or math.inf)
-        )
+        of_steps = self.progress.iteration / self.settings.steps
+        of_minutes = self.progress.seconds / 60 / (self.settings.minutes or math.inf)
+        return max(of_steps, of_minutes)
 
     @torch.no_grad()
     def _average(self) -> None:
-        """Early on, the average spans about the last fifth of the steps."""
-        decay = min(self.config.weight_averaging, self.progress.step / (self.progress.step + 5))
+        """Early on, the average spans about the last fifth of the iterations."""
+        iteration = self.progress.iteration
+        decay = min(self.settings.weight_averaging, iteration / (iteration + 5))
         get_ema_multi_avg_fn(decay)(*self._averaged_pair, None)
 
     def _validation_is_due(self) -> bool:
-        """Every `validate_every` steps, and before the first of those at steps that double."""
-        step, every = self.progress.step, self.config.validate_every
-        doublings, remainder = divmod(step, _FIRST_VALIDATION)
-        early = step < 0.8 * every and not remainder and doublings.bit_count() == 1
-        return step > 0 and every > 0 and (early or step % every == 0)
+        """At each multiple of `validate_every`, and before the first of those at 20, 40, 80 and so on."""
+        iteration, every = self.progress.iteration, self.settings.validate_every
+        if every == 0:
+            return False
+        if iteration % every == 0:
+            return True
+        multiple, remainder = divmod(iteration, _FIRST_VALIDATION)
+        is_doubling = remainder == 0 and multiple.bit_count() == 1
+        return is_doubling and iteration < 0.8 * every
 
     def _read_losses(self) -> None:
         if not self._unread:
             return
         progress = self.progress
         values = torch.stack([loss for losses in self._unread for loss in losses.values()])
-        self.team.average([values])
+        self.group.all_mean([values])
         numbers = iter(values.tolist())
-        earlier_s, seconds = (
-            progress.history[-1]["seconds"] if progress.history else 0,
-            time.monotonic() - self._started,
-        )
-        for step, names in enumerate(self._unread, progress.step - len(self._unread) + 1):
+        earlier_s = progress.history[-1]["seconds"] if progress.history else 0
+        seconds = time.monotonic() - self._started
+        for iteration, names in enumerate(self._unread, progress.iteration - len(self._unread) + 1):
             losses = {name: next(numbers) for name in names}
             if broken := [name for name, loss in losses.items() if not math.isfinite(loss)]:
                 raise Diverged(
-                    f"training diverged at step {step}: the {broken[0]} loss is {losses[broken[0]]}; "
-                    f"try a train.learning_rate below {self.config.learning_rate:g}"
+                    f"training diverged at step {iteration}: the {broken[0]} loss is {losses[broken[0]]}; "
+                    f"try a train.learning_rate below {self.settings.learning_rate:g}"
                 )
-            progress.history.append({"step": step, "seconds": round(seconds, 3), "loss": losses})
-        clips_per_s = len(self._unread) * self.config.batch_size / max(seconds - earlier_s, 1e-9)
-        best = "" if progress.best_score is None else f", best {self.task.score_name} {progress.best_score:.2f}"
-        self.monitor.update(Status(progress.step, min(1, self._share_done()), seconds, clips_per_s, losses, best))
+            progress.history.append({"step": iteration, "seconds": round(seconds, 3), "loss": losses})
+        clips_per_s = len(self._unread) * self.settings.batch_size / max(seconds - earlier_s, 1e-9)
+        best = "" if progress.best_score is None else f", best {self.objective.score_name} {progress.best_score:.2f}"
+        self.monitor.update(Status(progress.iteration, min(1, self._share_done()), seconds, clips_per_s, losses, best))
         self._unread.clear()
 
     def _settle(self) -> None:
         """Read pending losses, and give every rank the same batch-norm statistics."""
         self._read_losses()
-        norms = [
-            module for module in (*self.task.modules(), *self.averaged.modules()) if hasattr(module, "running_var")
-        ]
-        self.team.average([buffer for norm in norms for buffer in norm.buffers() if buffer.is_floating_point()])
+        modules = (*self.objective.modules(), *self.averaged.modules())
+        norms = [module for module in modules if hasattr(module, "running_var")]
+        self.group.all_mean([buffer for norm in norms for buffer in norm.buffers() if buffer.is_floating_point()])
 
     def _validate(self) -> None:
         self._settle()
         progress = self.progress
         with torch.no_grad():
-            scores = self.task.validate(self.averaged)
-        (score,) = self.team.agree(scores["score"])
+            scores = self.objective.validate(self.averaged)
+        (score,) = self.group.broadcast(scores["score"])
         if not math.isfinite(score):
-            raise Diverged(f"training diverged at step {progress.step}: the validation score is {score}")
+            raise Diverged(f"training diverged at step {progress.iteration}: the validation score is {score}")
         if progress.history:
             progress.history[-1]["validation"] = scores
         progress.stale_validations += 1
         if progress.best_score is None or score > progress.best_score:
-            progress.best_step, progress.best_score, progress.stale_validations = progress.step, score, 0
+            progress.best_iteration, progress.best_score, progress.stale_validations = progress.iteration, score, 0
             self.best = {key: tensor.clone() for key, tensor in self.averaged.state_dict().items()}
 
     def _checkpoint(self) -> None:
         self._settle()
-        if self.team.leads:
-            weights = {"task": self.task.state_dict(), "averaged": self.averaged.state_dict(), "best": self.best}
-            save_checkpoint(self.run, self.progress, {**weights, "optimiser": self.stepper.state()})
+        if self.run and self.group.is_leader:
+            weights = {"task": self.objective.state_dict(), "averaged": self.averaged.state_dict(), "best": self.best}
+            save_checkpoint(self.run, self.progress, {**weights, "optimiser": self.optimiser.state()})
             self._history_files.write(self.progress.history)
 
 
-def fit_quietly(task: Task, config: TrainConfig, device: torch.device) -> None:
-    """Train a small helper network, showing and keeping nothing."""
-    with tempfile.TemporaryDirectory() as scratch:
-        Trainer(task, config, Run(scratch), Team(device), Monitor()).train()
+def _unchanged(batch: Any) -> Any:
+    return batch
 
 
 def _floating(module: nn.Module) -> list[Tensor]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from gazecast.terminal import console
+from gazecast.report.terminal import console
 
 _PLAIN_LINE_EVERY_S = 15
 
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class Status(NamedTuple):
-    step: int
+    iteration: int
     progress: float  # 0-1
     seconds: float
     clips_per_s: float
@@ -29,8 +29,14 @@ class Status(NamedTuple):
 class Monitor:
     """Shows nothing and never asks to stop."""
 
+    def begin(self) -> None:
+        """The loop starts, and from now on hears a request to stop."""
+
     def update(self, status: Status) -> None:
         pass
+
+    def listen(self) -> None:
+        """Bring `wants_stop` up to date."""
 
     def wants_stop(self) -> bool:
         return False
@@ -38,14 +44,16 @@ class Monitor:
 
 class Display(Monitor):
     def __init__(self, bar: Progress) -> None:
-        self.interrupted = False
+        self.interrupted, self.has_begun = False, False
         self._bar, self._line, self._printed_at = bar, bar.add_task("", total=1, visible=False), 0.0
+
+    def begin(self) -> None:
+        self.has_begun = True
 
     def update(self, status: Status) -> None:
         left_s = round(status.seconds * (1 - status.progress) / max(status.progress, 1e-9))
-        pace = (
-            f"step {status.step}, {status.clips_per_s:.0f} clips/s, {left_s // 60}:{left_s % 60:02} left{status.best}"
-        )
+        left = f"{left_s // 60}:{left_s % 60:02}"
+        pace = f"step {status.iteration}, {status.clips_per_s:.0f} clips/s, {left} left{status.best}"
         losses = " ".join(f"{name} {loss:.2f}" for name, loss in status.losses.items())
         if console.is_terminal:
             self._bar.update(self._line, completed=status.progress, description=f"{pace}\n{losses}", visible=True)
@@ -59,13 +67,13 @@ class Display(Monitor):
 
 @contextmanager
 def displayed() -> Iterator[Display]:
-    """A display during which the first Ctrl-C or SIGTERM asks training to wrap up, and the second ends it."""
+    """A display during which the first Ctrl-C or SIGTERM asks the loop to wrap up, and the second ends it."""
     columns = BarColumn(12), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         display = Display(bar)
 
         def interrupt(*_: object) -> None:
-            if display.interrupted:
+            if display.interrupted or not display.has_begun:
                 raise KeyboardInterrupt
             display.interrupted = True
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from gazecast.team import Team
+from gazecast.core.distributed import ProcessGroup
 
 _MOMENTUM = 0.95
 _QUINTIC = (3.4445, -4.7750, 2.0315)
@@ -14,9 +14,11 @@ _QUINTIC = (3.4445, -4.7750, 2.0315)
 class Muon(torch.optim.Optimizer):
     """Unlike torch's, it takes convolution kernels, and works in float32, which CPUs multiply quickly."""
 
-    def __init__(self, parameters: Iterable[Tensor], learning_rate: Tensor, weight_decay: float, team: Team) -> None:
+    def __init__(
+        self, parameters: Iterable[Tensor], learning_rate: Tensor, weight_decay: float, ranks: ProcessGroup
+    ) -> None:
         super().__init__(parameters, {"lr": learning_rate, "weight_decay": weight_decay})
-        self._team = team
+        self._ranks = ranks
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -36,12 +38,11 @@ class Muon(torch.optim.Optimizer):
 
     def _shared_out(self, matrices: list[Tensor]) -> list[Tensor]:
         """Orthogonalised, each by one rank for all."""
-        rank, ranks = self._team.rank, self._team.size
         directions = [
-            _orthogonalised(matrix) if index % ranks == rank else torch.zeros_like(matrix)
+            _orthogonalised(matrix) if index % self._ranks.size == self._ranks.rank else torch.zeros_like(matrix)
             for index, matrix in enumerate(matrices)
         ]
-        self._team.add_up(directions)
+        self._ranks.all_sum(directions)
         return directions
 
 

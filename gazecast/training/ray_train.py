@@ -12,12 +12,13 @@ from typing import Any
 
 import joblib
 
-from gazecast.config import TrainConfig
-from gazecast.errors import GazecastError
-from gazecast.ray_cluster import in_cluster, ray_session, require_resources
-from gazecast.storage import Folder
-from gazecast.training.launch import Job, Outcome, run_here
+from gazecast.core.allocator import keep_freed_memory
+from gazecast.core.errors import GazecastError, counted
+from gazecast.core.ray_cluster import in_cluster, ray_session, require_resources
+from gazecast.core.sections import TrainSettings
+from gazecast.core.storage import Folder
 from gazecast.training.monitor import Monitor, Status, displayed
+from gazecast.training.work import Outcome, Work, run_here
 
 _MAX_FAILURES = 5
 _POLL_S = 0.3
@@ -25,31 +26,29 @@ _POLL_S = 0.3
 log = logging.getLogger(__name__)
 
 
-def run_on_ray(job: Job[Outcome], config: TrainConfig, folder: Folder, monitor: Monitor | None = None) -> Outcome:
+def run_on_ray(work: Work[Outcome], settings: TrainSettings, folder: Folder, monitor: Monitor | None = None) -> Outcome:
     private, cores = not in_cluster(), joblib.cpu_count()
     if private:
         log.info("Starting Ray on this machine")
-    with ray_session(cpus=max(cores, config.workers or 1)) as ray, tempfile.TemporaryDirectory() as scratch:
+    with ray_session(cpus=max(cores, settings.workers or 1)) as ray, tempfile.TemporaryDirectory() as scratch:
         resources = ray.cluster_resources()
-        gpus = int(resources.get("GPU", 0)) if config.device in ("auto", "cuda") else 0
-        use_gpu, workers = gpus > 0 or config.device == "cuda", config.workers or gpus or 1
-        if config.batch_size < 2 * workers:
+        gpus = int(resources.get("GPU", 0)) if settings.device in ("auto", "cuda") else 0
+        use_gpu, workers = gpus > 0 or settings.device == "cuda", settings.workers or gpus or 1
+        if settings.batch_size < 2 * workers:
             raise GazecastError(
-                f"train.batch_size is {config.batch_size} over all workers; {workers} need {2 * workers}"
+                f"train.batch_size is {settings.batch_size} over all workers; {workers} need {2 * workers}"
             )
         require_resources(ray, "GPU" if use_gpu else "CPU", workers)
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         if workers == 1 and len(nodes) == 1 and monitor is None:
-            return run_here(job, config)
+            return run_here(work, settings)
 
-        log.info(
-            "Training on %d Ray Train worker%s, with %s", workers, "s" * (workers > 1), "NCCL" if use_gpu else "gloo"
-        )
+        log.info("Training on %s, with %s", counted(workers, "Ray Train worker"), "NCCL" if use_gpu else "gloo")
         smallest = min((node["CPU"] for node in nodes if node.get("CPU")), default=1)
         threads = 1 if use_gpu or monitor else max(1, int(min(resources.get("CPU", 1) // workers, smallest)))
         mailbox = ray.remote(num_cpus=0)(_Mailbox).options(scheduling_strategy=_this_node(ray)).remote()
-        work = partial(_work, job, "cuda" if use_gpu else "cpu", threads, mailbox)
-        trainer = _trainer(work, workers, use_gpu, threads, Folder(scratch) if private else folder, private)
+        on_worker = partial(_on_worker, work, "cuda" if use_gpu else "cpu", threads, mailbox)
+        trainer = _trainer(on_worker, workers, use_gpu, threads, Folder(scratch) if private else folder, private)
         if monitor:
             return _follow(ray, trainer.fit, mailbox, monitor)  # type: ignore[no-any-return]
         with displayed() as display:
@@ -165,26 +164,34 @@ class _Relay(Monitor):
 
         self._stop = ray.get(self._mailbox.post.remote(*message))
 
+    def begin(self) -> None:
+        self.post("begin")
+
     def update(self, status: Status) -> None:
         self.post("update", status)
+
+    def listen(self) -> None:
+        self.post("listen")
 
     def wants_stop(self) -> bool:
         return self._stop
 
 
-def _work(job: Job, device: str, threads: int, mailbox: Any) -> None:
+def _on_worker(work: Work, device: str, threads: int, mailbox: Any) -> None:
     import torch
 
-    from gazecast.team import Team, pick_device
+    from gazecast.core.devices import pick_device
+    from gazecast.core.distributed import ProcessGroup
 
+    keep_freed_memory()
     torch.set_num_threads(threads)
-    team, relay = Team(pick_device(device)), _Relay(mailbox)
-    if team.leads:
+    group, relay = ProcessGroup.joined(pick_device(device)), _Relay(mailbox)
+    if group.is_leader:
         relay.post("start")
     try:
-        outcome = job(team, relay if team.leads else Monitor())
+        outcome = work(group, relay if group.is_leader else Monitor())
     except GazecastError as error:  # no restart would mend it
         relay.post("error", error)
     else:
-        if team.leads:
+        if group.is_leader:
             relay.post("outcome", outcome)

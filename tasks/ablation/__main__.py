@@ -1,6 +1,6 @@
 """`python -m tasks.ablation` is `gazecast ablation`."""
 
-from gazecast.cli import launch
+from gazecast.cli import run_command
 
 if __name__ == "__main__":
-    launch("ablation")
+    run_command("ablation")

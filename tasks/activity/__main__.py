@@ -1,6 +1,6 @@
 """`python -m tasks.activity` is `gazecast activity`."""
 
-from gazecast.cli import launch
+from gazecast.cli import run_command
 
 if __name__ == "__main__":
-    launch("activity")
+    run_command("activity")

@@ -7,56 +7,59 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from gazecast.config import InputKind
-from gazecast.data.batches import Batcher
-from gazecast.data.rows import Rows
-from gazecast.data.splits import Splits, training_halves
+from gazecast.core import maps
+from gazecast.core.distributed import ProcessGroup
+from gazecast.core.errors import GazecastError
+from gazecast.core.runs import CONFIG, DESCRIPTION, ENCODER, WEIGHTS, Run
+from gazecast.core.storage import key_of
+from gazecast.data.batches import SplitReader
+from gazecast.data.splits import Split
+from gazecast.data.tracks import Track
 from gazecast.data.windows import Windows, windows_of
-from gazecast.errors import GazecastError
-from gazecast.evaluation.evaluate import require_unseen
 from gazecast.evaluation.metrics import information_gain_bits
 from gazecast.evaluation.scoring import batches_of
-from gazecast.models import maps
-from gazecast.runs import WEIGHTS, Run
-from gazecast.storage import key_of
+from gazecast.inference.features import feature_track
+from gazecast.models.activity.interface import MAP_SIZE
+from gazecast.models.loading import load_encoder, load_forecaster, model_settings_of
+from gazecast.models.settings import InputKind
+from gazecast.training.leaks import TRAINED_ON
 
-MAP_SIZE = 16
-_GAP_WINDOWS = 192
-
-
-def coarse(log_densities: Tensor) -> Tensor:
-    """Densities `[batch, steps, MAP_SIZE, MAP_SIZE]`."""
-    return functional.avg_pool2d(log_densities.exp(), maps.SIZE // MAP_SIZE, divisor_override=1).half()
+_GAIN_WINDOWS = 192
 
 
 def own_gaze_run(run: Run) -> Run:
     """The copy of its gaze run that an `anticipated` classifier carries."""
-    return Run(f"{run}/gaze")
+    return run.child("gaze")
 
 
-def video_kind(run: Run) -> InputKind:
-    """The richest inputs of a run that leave out the eye tracker."""
-    if run.config.model.inputs == "gaze":
+def copy_gaze_run(source: Run, run: Run) -> None:
+    copy = own_gaze_run(run)
+    for name in filter(source.folder.exists, (CONFIG, WEIGHTS, ENCODER, TRAINED_ON, DESCRIPTION)):
+        copy.outputs.write(name, source.folder.read(name))
+
+
+def half_runs(folder: str | None) -> list[Run]:
+    return [Run(str(folder)).child(f"half-{half}") for half in (0, 1)]
+
+
+def check_gaze_run(run: Run, fps: float, span: int) -> None:
+    model, own_fps = model_settings_of(run)
+    if model.inputs == "gaze":
         raise GazecastError(f"{run} was trained on gaze alone; anticipated maps need a run that sees video")
-    return "frame" if run.config.model.inputs == "frame" else "video"
+    if own_fps != fps:
+        raise GazecastError(f"{run} was trained at {own_fps:g} fps; use --fps {own_fps:g}")
+    if model.horizon < span:
+        raise GazecastError(f"a clip spans {span} steps, and {run} anticipates only {model.horizon}")
+    run.load_tensors(WEIGHTS)
 
 
-def check_gaze_run(run: Run, splits: Splits, span: int) -> None:
-    video_kind(run)
-    if run.config.data.fps != splits.store.fps:
-        raise GazecastError(f"{run} was trained at {run.config.data.fps:g} fps; use --fps {run.config.data.fps:g}")
-    if run.config.model.horizon < span:
-        raise GazecastError(f"a clip spans {span} steps, and {run} anticipates only {run.config.model.horizon}")
-    require_unseen(run, splits)
-
-
-class CrossFitted(Rows):
+class CrossFitted(Track):
     """On each half of the training split, the maps of a model that was trained on the other half."""
 
-    def __init__(self, elsewhere: Rows, by_half_trained_on: list[Rows], splits: Splits) -> None:
+    def __init__(self, elsewhere: Track, by_half_trained_on: list[Track], split: Split) -> None:
         self.shape, self.dtype = elsewhere.shape, elsewhere.dtype
         self._sources = {-1: elsewhere, 0: by_half_trained_on[1], 1: by_half_trained_on[0]}
-        self._half_at = training_halves(splits.split_at)
+        self._half_at = split.training_halves()
 
     def take(self, positions: np.ndarray) -> np.ndarray:
         taken, halves = np.empty((*positions.shape, *self.shape), self.dtype), self._half_at[positions]
@@ -65,39 +68,56 @@ class CrossFitted(Rows):
         return taken
 
 
-def half_runs(folder: str | None) -> list[Run]:
-    return [Run(f"{folder}/half-{half}") for half in (0, 1)]
-
-
 class AnticipatedGaze:
-    def __init__(self, run: Run, splits: Splits, span: int, device: torch.device) -> None:
-        self._run, self._span, self._kind = run, span, video_kind(run)
-        self._forecaster, encoder = run.load_forecaster(device), run.load_encoder(device)
-        self._batcher = Batcher.open(splits, device, True, encoder.cached(splits.store) if encoder else None)
+    """From video alone, never from the tracker."""
 
-    def rows(self) -> Rows:
+    def __init__(self, run: Run, split: Split, span: int, device: torch.device) -> None:
+        self._run, self._span, self._forecaster = run, span, load_forecaster(run, device)
+        kinds = [kind for kind in ("video", "frame") if kind in self._forecaster.network.kinds]
+        if not kinds:
+            raise GazecastError(f"{run} needs the tracker's gaze; anticipated maps need a run that does without")
+        self._kind: InputKind = kinds[0]  # type: ignore[assignment]
+        encoder = load_encoder(run, device)
+        features = feature_track(encoder, split.store) if encoder else None
+        self._reader = SplitReader(split, device, self._forecaster.network.window, features)
+
+    def track(self) -> Track:
         """At each position, the maps for the `span` steps from it on."""
-        splits = self._batcher.splits
-        store, size = splits.store, 256 if self._batcher.device.type == "cuda" else 16
+        split, store = self._reader.split, self._reader.store
+        size, longest_lag = 256 if self._reader.device.type == "cuda" else 16, max(self._lags())
+        model = key_of(self._run.folder.digest(WEIGHTS), model_settings_of(self._run)[0].model_dump(), self._span)
+
+        def positions_of(index: int) -> np.ndarray:
+            return np.asarray(store.starts[index] + np.arange(store.lengths[index]))
+
+        def key(index: int) -> str:
+            room = np.minimum(split.context_before(positions_of(index)), longest_lag)
+            return f"anticipated-{key_of(model, room.tobytes())}"
 
         @torch.no_grad()
         def anticipate(index: int) -> Iterator[np.ndarray]:
-            positions = store.starts[index] + np.arange(store.lengths[index])
-            for part in np.split(positions, range(size, len(positions), size)):
-                inputs = self._batcher.inputs(Windows(part, np.zeros_like(part)))
-                yield from coarse(self._forecaster(inputs, self._kind, self._span)).cpu().numpy()
+            for part in np.split(positions_of(index), range(size, store.lengths[index], size)):
+                batch = self._reader.gatherer.gather(Windows.at(part), split.context_before(part))
+                yield from _coarse(self._forecaster(batch, self._kind, self._span)).cpu().numpy()
 
-        key = key_of(
-            self._run.folder.read(WEIGHTS), self._run.config.model.fusion, self._span, splits.steps_before.tobytes()
-        )
-        return store.cache(f"anticipated-{key}", (self._span, MAP_SIZE, MAP_SIZE), np.float16, anticipate)
+        return store.cache(key, (self._span, MAP_SIZE, MAP_SIZE), np.float16, anticipate)
 
     @torch.no_grad()
-    def gain_bits(self, split: str) -> float:
-        """How good the maps are on a split. Under DDP, each rank measures its own share."""
-        windows = windows_of(self._batcher.splits, split, self._span).scattered(_GAP_WINDOWS)
+    def gain_bits(self, role: str) -> float | None:
+        """How good the maps are in a role, if it has gaze to tell."""
+        if not any(shard.has_gaze for shard in self._reader.split.shards_in(role)):
+            return None
+        windows = windows_of(self._reader.split, role, self._span).scattered(_GAIN_WINDOWS)
         log_prior, gains = self._forecaster.baselines.log_prior, []
-        for _, inputs, targets in batches_of(self._batcher, windows, self._span):
-            gain = information_gain_bits(self._forecaster(inputs, self._kind, self._span), log_prior, targets.gaze)
+        for _, batch, targets in batches_of(self._reader, windows, self._span, ProcessGroup(self._reader.device)):
+            gain = information_gain_bits(self._forecaster(batch, self._kind, self._span), log_prior, targets.gaze)
             gains.append(gain[maps.is_valid(targets.gaze)])
-        return float(torch.cat(gains).mean()) if gains else float("nan")
+        return float(torch.cat(gains).mean())
+
+    def _lags(self) -> np.ndarray:
+        return self._forecaster.network.window.frame_lags(self._reader.store.fps)
+
+
+def _coarse(log_densities: Tensor) -> Tensor:
+    """Densities `[batch, steps, MAP_SIZE, MAP_SIZE]`."""
+    return functional.avg_pool2d(log_densities.exp(), maps.SIZE // MAP_SIZE, divisor_override=1).half()

@@ -6,9 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from gazecast.cli import options
-from tasks.activity.config import ActivityConfig
-
-_DEMO_MINUTES = 1.0
+from gazecast.cli.train import train_and_show
 
 
 def activity(
@@ -20,40 +18,31 @@ def activity(
     gaze_run: Annotated[str | None, Option(metavar="RUN", help="The gaze model. Default: train one first.")] = None,
     backbone: Annotated[str | None, Option(metavar="NAME", help="c3d (the default), x3d or resnet.")] = None,
     joint: Annotated[bool, Option("--joint", help="Train gaze and activity on one encoder, and each apart.")] = False,
-    seeds: Annotated[int, Option(metavar="N", min=1, max=100, help="Repeat every arm with N seeds.")] = 1,
-    minutes: Annotated[
-        float | None, Option(metavar="M", help="The training time of each arm and of a gaze model.")
-    ] = None,
+    model: Annotated[str | None, Option(metavar="MODULE:FACTORY", help="A model of your own.")] = None,
+    seeds: Annotated[int | None, Option(metavar="N", help="Repeat every arm with N seeds.")] = None,
+    folds: options.Folds = None,
+    minutes: options.Minutes = None,
     workers: options.Workers = None,
     out: options.OutRun = None,
     resume: options.Resume = False,
+    init: options.Init = None,
     config_file: options.ConfigFile = None,
     json_path: options.Json = None,
     assignments: options.Set = None,
 ) -> None:
     """Recognise activities with the help of gaze, and score the test split."""
-    from gazecast.data.prepare import open_store
-    from gazecast.runs import Run
-    from gazecast.terminal import console, show
-    from gazecast.training.request import new_config, open_run, resumed_config, with_data_resolved
-    from tasks.activity.comparison import arms_for, compare
-
-    run = open_run(out, "activity", resume)
-    flags = {"data.path": data, "data.fps": fps, "train.minutes": minutes, "train.workers": workers}
-    flags |= {"activity.backbone": backbone, "activity.gaze_run": gaze_run and str(Run(gaze_run))}
-    settings = options.settings_from(flags, assignments, config_file)
-    if resume:
-        config = resumed_config(run, run.read_config(ActivityConfig(), "activity"), settings)
-    else:
-        config = new_config(ActivityConfig(), settings, _DEMO_MINUTES)
-    store = open_store(config.data)
-    config = with_data_resolved(config, store)
-    if resume:
-        arms, seeds = run.description["arms"], run.description["seeds"]
-    else:
-        arms = arms_for(gaze or ("none" if joint else config.activity.gaze), joint, store)
-    show(compare(config, arms, seeds, store, run), json_path)
-    console.print(f"The classifiers and report.html are in {run}", soft_wrap=True)
+    flags = {
+        "data.fps": fps,
+        "data.folds": folds,
+        "train.workers": workers,
+        "activity.gaze": gaze,
+        "activity.gaze_run": gaze_run,
+        "activity.backbone": backbone,
+        "activity.joint": joint,
+        "activity.seeds": seeds,
+    }
+    settings = options.settings_from(flags, assignments)
+    train_and_show("activity", data, model, minutes, out, resume, init, config_file, settings, json_path)
 
 
 def label(
@@ -64,9 +53,12 @@ def label(
     overlay: options.Overlay = True,
 ) -> None:
     """Write a timeline of the activities in any video."""
-    from gazecast.runs import Run
-    from gazecast.terminal import console
-    from tasks.activity.timeline import label_video
+    from gazecast import api
+    from gazecast.core.errors import GazecastError
+    from gazecast.core.runs import Run
+    from gazecast.report.terminal import say
 
-    for path in label_video(Run(run), video, out, gaze, overlay):
-        console.print(f"Wrote {path}", soft_wrap=True)
+    if (task := Run(run).description.task) in ("gaze", "ablation"):
+        raise GazecastError(f"{run} was trained for {task}, not for activity")
+    for path in api.predict(run, video, out, gaze=gaze, overlay=overlay):
+        say(f"Wrote {path}")

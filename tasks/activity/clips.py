@@ -1,4 +1,4 @@
-"""Clips that end at given steps, with the gaze maps of an arm."""
+"""Clips that end at given steps, with the gaze of an arm."""
 
 from typing import NamedTuple
 
@@ -6,53 +6,71 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gazecast.data.batches import Batcher, DeviceRows, to_device
-from gazecast.data.rows import Rows
+from gazecast.core import maps
+from gazecast.core.batch import WindowSpec
+from gazecast.core.devices import to_device
+from gazecast.data.batches import DeviceTrack, SplitReader
+from gazecast.data.splits import Split
+from gazecast.data.tracks import Track
 from gazecast.data.windows import Windows
-from gazecast.models import maps
-from tasks.activity.anticipated import MAP_SIZE
-from tasks.activity.config import ClassifierConfig
+from gazecast.models.activity.interface import MAP_SIZE, Clips
+from gazecast.models.augment import Augmentation
+from gazecast.models.layers import as_channels, as_clip
 
 _SIGMA = {"true": 0.06, "center": 0.15}
 
 
-class Clips(NamedTuple):
-    frames: Tensor | None  # [batch, frames, 64, 64, 3], uint8, oldest first
-    gaze_maps: Tensor | None  # [batch, frames, MAP_SIZE, MAP_SIZE]
-    track: Tensor | None  # past gaze, which stands in for frames where there is no video
+class RawClips(NamedTuple):
+    frames: Tensor | None  # [batch, frames, height, width, 3], uint8
+    gaze_maps: Tensor | None
+    past_gaze: Tensor | None
+
+    def seen(self, augmentation: Augmentation | None = None) -> Clips:
+        """As a model takes them."""
+        if self.frames is None:
+            return Clips(None, None, self.past_gaze)
+        frames, gaze_maps, past_gaze = as_channels(self.frames), self.gaze_maps, self.past_gaze
+        if augmentation:
+            frames = augmentation.frames(frames)
+            gaze_maps = None if gaze_maps is None else augmentation.moved(gaze_maps, "border")
+            past_gaze = None if past_gaze is None else augmentation.places(past_gaze)
+        return Clips(as_clip(frames), gaze_maps, past_gaze)
 
 
-def clip_steps(ends: np.ndarray, room: np.ndarray, config: ClassifierConfig) -> np.ndarray:
-    """`[batch, frames]`. A clip with only `room` steps before its end repeats its first frame."""
-    return np.asarray(ends[:, None] - np.minimum(np.arange(config.span - 1, -1, -config.clip_stride), room[:, None]))
+def span_of(window: WindowSpec, fps: float) -> int:
+    """Steps from a clip's first frame to step 0, both included."""
+    return int(window.frame_lags(fps).max(initial=0)) + 1
 
 
-def gaze_maps(crowd: Tensor, config: ClassifierConfig) -> Tensor | None:
-    """The maps of the arms that need no model, from the tracker's `crowd` `[batch, frames, observers, 2]`."""
-    if config.gaze not in _SIGMA:
-        return None
-    places = crowd if config.gaze == "true" else torch.full_like(crowd[:, :, :1], 0.5)
-    across, down = maps.bell(places.nan_to_num(), _SIGMA[config.gaze], MAP_SIZE).unbind(-2)
-    drawn = (down * maps.is_valid(places)[..., None]).transpose(-1, -2) @ across + 1e-5  # lost gaze is uniform
+def drawn_gaze(crowd: Tensor, sigma: float) -> Tensor:
+    """Densities `[..., MAP_SIZE, MAP_SIZE]` around places `[..., observers, 2]`. Lost gaze is uniform."""
+    across, down = maps.bell(crowd.nan_to_num(), sigma, MAP_SIZE).unbind(-2)
+    drawn = (down * maps.is_valid(crowd)[..., None]).transpose(-1, -2) @ across + 1e-5
     return drawn / drawn.sum((-2, -1), keepdim=True)
 
 
 class ClipSource:
-    def __init__(self, batcher: Batcher, config: ClassifierConfig, anticipated: Rows | None) -> None:
-        self.batcher, self._config = batcher, config
-        self._anticipated = DeviceRows(anticipated, batcher.splits, batcher.device) if anticipated else None
+    def __init__(
+        self, split: Split, window: WindowSpec, arm: str | None, anticipated: Track | None, device: torch.device
+    ) -> None:
+        self.reader, self._arm = SplitReader(split, device, window), arm
+        self._lags = window.frame_lags(split.store.fps)
+        self._anticipated = DeviceTrack(anticipated, split.store, device) if anticipated else None
 
-    def ending_at(self, ends: np.ndarray) -> Clips:
-        batcher, store = self.batcher, self.batcher.splits.store
-        if batcher.frames is None:
-            return Clips(None, None, batcher.inputs(Windows(ends, np.zeros_like(ends))).past_gaze)
-        positions = clip_steps(ends, batcher.splits.steps_before[ends], self._config)
+    def ending_at(self, ends: np.ndarray) -> RawClips:
+        """A clip with less room before its end repeats its first frame."""
+        reader, room = self.reader, self.reader.split.context_before(ends)
+        batch = reader.gatherer.gather(Windows.at(ends), room)
+        past_gaze = batch.past_gaze if self._arm == "true" else None
+        if batch.frames is None or self._arm == "none":
+            return RawClips(batch.frames, None, past_gaze)
+        positions = ends[:, None] - np.minimum(self._lags, room[:, None])
         if self._anticipated:
-            ahead = to_device(positions - positions[:, :1], batcher.device)
-            drawn: Tensor | None = (
-                self._anticipated.take(positions[:, 0]).take_along_dim(ahead[..., None, None], 1).float()
+            firsts = positions.min(1)
+            ahead = to_device(positions - firsts[:, None], reader.device)
+            return RawClips(
+                batch.frames, self._anticipated(firsts).take_along_dim(ahead[..., None, None], 1).float(), None
             )
-        else:
-            crowd = store.gaze_at(positions[..., None], np.arange(store.observer_counts.max()))
-            drawn = gaze_maps(to_device(crowd, batcher.device), self._config)
-        return Clips(batcher.frames.take(positions), drawn, None)
+        crowd = reader.store.crowd_at(positions)
+        places = crowd if self._arm == "true" else np.full_like(crowd[:, :, :1], 0.5)
+        return RawClips(batch.frames, drawn_gaze(to_device(places, reader.device), _SIGMA[str(self._arm)]), past_gaze)

@@ -1,148 +1,162 @@
-"""Arms trained alike, and their table."""
+"""The activity task: arms that are trained alike, with the gaze models that they need."""
 
 import logging
-from typing import Any, get_args
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
-import numpy as np
-
-from gazecast.config import Config, updated
-from gazecast.data.splits import split_store
+from gazecast.core.distributed import ProcessGroup
+from gazecast.core.errors import GazecastError
+from gazecast.core.results import Result
+from gazecast.core.runs import WEIGHTS, Run
+from gazecast.core.settings import updated
+from gazecast.data.splits import Split
 from gazecast.data.store import Store
-from gazecast.errors import GazecastError
-from gazecast.report import publish
-from gazecast.report.figures import matrix_image
-from gazecast.results import Column, Curve, Picture, Result, Table
-from gazecast.runs import WEIGHTS, Run
-from gazecast.training.gaze import train_gaze_weights
-from gazecast.training.request import new_config
-from tasks.activity.anticipated import check_gaze_run, half_runs
-from tasks.activity.arm import train_arm
-from tasks.activity.config import ActivityConfig, Arm
-from tasks.activity.labels import Labels, labels_of
-from tasks.activity.scores import COLUMNS, majority_scores
+from gazecast.training.lifecycle import variant_of
+from gazecast.training.recipe import Job, Variant
+from gazecast.training.variants import VariantsRecipe
+from tasks.activity.anticipated import own_gaze_run
+from tasks.activity.recipe import Classifier, has_labelled_video
+from tasks.activity.settings import ArmSettings, ComparisonSettings
+from tasks.activity.tables import Outcome, activity_result
+from tasks.gaze.recipe import Gaze
+from tasks.gaze.settings import GazeSettings
 
-_GAZE_COLUMNS = [
-    Column("info_gain_bits", "gaze IG bits", ".2f"),
-    Column("auc", "AUC", ".3f"),
-    Column("nss", "NSS", ".2f"),
-]
-_JOINT_ARMS = {"joint": "both", "none": "activity", "gaze-apart": "gaze"}
+_SLOWEST_FIRST = ("anticipated", "true", "center", "none")
+_HEADS_OF_JOINT_ARMS = {"joint": "both", "none": "activity", "gaze-apart": "gaze"}
+_SHARED_WITH_GAZE_MODELS = {"steps", "minutes", "workers", "loader_workers", "device", "seed", "cuda_graphs"}
 
 log = logging.getLogger(__name__)
-Outcomes = dict[str, list[dict[str, Any]]]  # by arm, then seed
 
 
-def arms_for(choice: str, joint: bool, store: Store) -> dict[str, dict[str, str]]:
-    """Each arm's settings, the slowest arm first."""
-    if choice not in (*get_args(Arm), "all"):
-        raise GazecastError(f"--gaze cannot be {choice!r}; choose from {', '.join(get_args(Arm))}, all")
-    if not store.has_video:
-        if joint or choice not in ("true", "all"):
-            raise GazecastError("the data has no video; --gaze true classifies from the gaze track alone")
-        return {"true": {"activity.gaze": "true"}}
-    arms = {arm: {"activity.gaze": arm} for arm in ("anticipated", "true", "center", "none") if choice in (arm, "all")}
-    if joint:
-        return {name: {"activity.gaze": "none", "activity.heads": heads} for name, heads in _JOINT_ARMS.items()} | arms
-    return arms
+@dataclass(frozen=True)
+class Comparison(VariantsRecipe[ComparisonSettings]):
+    demo_minutes = 1
+
+    def defaults(self, model: str | None) -> ComparisonSettings:
+        return updated(ComparisonSettings(), {"activity.model": model})
+
+    def inherited(self, earlier: Run) -> dict[str, Any]:
+        is_comparison = earlier.description.task == self.task
+        arm = self.main_model(earlier) if is_comparison else earlier
+        if arm.description.task != Classifier().task:
+            raise GazecastError(f"{earlier} was trained for {arm.description.task}, not for activity")
+        inherited = Classifier().inherited(arm) | {"activity.heads": "activity"}
+        if is_comparison:
+            activity = self.settings_of(earlier).activity
+            inherited |= {"activity.gaze": activity.gaze, "activity.joint": activity.joint}
+            if own_gaze_run(earlier.child("anticipated")).exists():
+                inherited["activity.gaze_run"] = own_gaze_run(earlier.child("anticipated"))
+        return inherited
+
+    def resolve(self, settings: ComparisonSettings, store: Store) -> ComparisonSettings:
+        activity = settings.activity
+        if activity.joint and not (has_labelled_video(store) and store.has_gaze and activity.model is None):
+            raise GazecastError("--joint needs data with video and gaze, and a built-in network")
+        if activity.gaze is None and activity.joint:
+            settings = updated(settings, {"activity.gaze": "none"})
+        if activity.gaze in (None, "all") and not store.has_gaze and not activity.gaze_run:
+            log.warning("The data has no gaze, so the arms true and anticipated are left out.")
+        return updated(settings, Classifier().resolve(settings.of_arm(), store).model_dump(include={"activity"}))
+
+    def unused(self, settings: ComparisonSettings, store: Store) -> dict[str, str]:
+        unused = Classifier().unused(settings.of_arm(), store)
+        if settings.activity.joint:
+            unused = {key: reason for key, reason in unused.items() if key not in ("activity.horizon", "evaluation.")}
+            unused["activity.heads"] = "--joint varies it"
+        return unused
+
+    def usable(self, settings: ComparisonSettings, split: Split) -> Split:
+        return Classifier().usable(settings.of_arm(), split)
+
+    def aspects(self, settings: ComparisonSettings) -> set[str]:
+        aspects = Classifier().aspects(settings.of_arm())
+        return aspects | {"gaze"} if settings.activity.joint else aspects
+
+    def builds_on(self, settings: ComparisonSettings) -> list[Run]:
+        return Classifier().builds_on(settings.of_arm())
+
+    def start(self, job: Job[ComparisonSettings]) -> dict[str, Any]:
+        gaze_run = job.settings.activity.gaze_run
+        return {"arms": self.arms(job), "gaze_weights": Run(gaze_run).folder.digest(WEIGHTS) if gaze_run else None}
+
+    def arms(self, job: Job[ComparisonSettings]) -> list[str]:
+        """The slowest first, since under a time limit it sets the number of iterations for all."""
+        if job.run.exists():
+            return list(job.run.description["arms"])
+        activity, store = job.settings.activity, job.store
+        arms = [str(activity.gaze)]
+        if activity.gaze == "all" and not has_labelled_video(store):
+            arms = ["true"]
+        elif activity.gaze == "all":
+            possible = {"anticipated": store.has_gaze or activity.gaze_run, "true": store.has_gaze}
+            arms = [arm for arm in _SLOWEST_FIRST if possible.get(arm, True)]
+        return list(dict.fromkeys([*_HEADS_OF_JOINT_ARMS, *arms])) if activity.joint else arms
+
+    def variants(self, job: Job[ComparisonSettings]) -> list[Variant]:
+        arms, settings = self.arms(job), job.settings.of_arm()
+        variants: list[Variant] = []
+        if "anticipated" in arms:
+            variants, settings = gaze_models_for(job, settings)
+        first = None
+        for seed in range(job.settings.activity.seeds):
+            for arm in arms:
+                changes: dict[str, Any] = {"activity.gaze": arm, "train.seed": settings.train.seed + seed}
+                if job.settings.activity.joint and arm in _HEADS_OF_JOINT_ARMS:
+                    changes |= {"activity.gaze": "none", "activity.heads": _HEADS_OF_JOINT_ARMS[arm]}
+                name = f"{arm}-seed{seed + 1}" if seed else arm
+                variants.append(variant_of(job, name, Classifier(), updated(settings, changes), matches=first))
+                first = first or variants[-1].job.run
+        return variants
+
+    def train(self, job: Job[ComparisonSettings], role: str | None) -> Result | None:
+        gaze_run, digest = job.settings.activity.gaze_run, job.run.description["gaze_weights"]
+        arms = [variant.job for variant in self.variants(job) if not variant.is_helper]
+        needs_maps = any(arm.settings.activity.gaze == "anticipated" and not arm.run.exists() for arm in arms)
+        if needs_maps and digest and Run(str(gaze_run)).folder.digest(WEIGHTS) != digest:
+            raise GazecastError(f"{gaze_run} has changed since {job.run} began, so its arms would get different maps")
+        return super().train(job, role)
+
+    def main_model(self, run: Run) -> Run:
+        """The first arm that needs no eye tracker."""
+        return run.child(sorted(run.description["arms"], key=lambda arm: arm == "true")[0])
+
+    def score(self, job: Job[ComparisonSettings], role: str, group: ProcessGroup) -> Result:
+        return self._result([job], role, group)
+
+    def score_folds(self, folds: Sequence[Job[ComparisonSettings]], group: ProcessGroup) -> Result:
+        return self._result(folds, "test", group)
+
+    def _result(self, folds: Sequence[Job[ComparisonSettings]], role: str, group: ProcessGroup) -> Result:
+        arms, seeds = self.arms(folds[0]), folds[0].settings.activity.seeds
+        outcomes: dict[str, list[list[Outcome]]] = {arm: [[] for _ in range(seeds)] for arm in arms}
+        for fold in folds:
+            classifiers = [variant.job for variant in self.variants(fold) if not variant.is_helper]
+            for number, classifier in enumerate(classifiers):
+                seed, arm = divmod(number, len(arms))
+                outcomes[arms[arm]][seed].append(Classifier().outcome(classifier, role, group))
+        return activity_result(outcomes, role)
 
 
-def with_gaze_run(config: ActivityConfig, store: Store, run: Run) -> ActivityConfig:
-    """Train the gaze models that are not given, on the same split, each for as long as an arm may take."""
-    if not config.activity.gaze_run:
-        _train_gaze_model(config, store, Run(f"{run}/gaze-run"))
-        config = updated(config, {"activity.gaze_run": f"{run}/gaze-run"})
-    if config.activity.cross_fit and not config.activity.half_runs:
-        config = updated(config, {"activity.half_runs": f"{run}/cross-fit"})
-        for half, own in enumerate(half_runs(config.activity.half_runs)):
-            _train_gaze_model(updated(config, {"data.training_half": half}), store, own)
-    return config
-
-
-def _train_gaze_model(config: ActivityConfig, store: Store, run: Run) -> None:
-    if run.folder.exists(WEIGHTS):
-        return
-    log.info("Training the gaze model %s", run)
-    horizon, shared = max(32, config.activity.span), ("minutes", "workers", "device", "seed", "cuda_graphs")
-    settings = {f"train.{key}": getattr(config.train, key) for key in shared}
-    settings |= {"model.inputs": "video", "model.horizon": horizon, "model.output_length": horizon}
-    settings["evaluation.calibration_windows"] = min(256, config.evaluation.calibration_windows)
-    if config.train.minutes is None:
-        settings["train.steps"] = config.train.steps
-    train_gaze_weights(new_config(Config(data=config.data), settings, demo_minutes=1), store, run)
-
-
-def compare(config: ActivityConfig, arms: dict[str, dict[str, str]], seeds: int, store: Store, run: Run) -> Result:
-    """Under a time limit, the first arm sets the number of steps for all."""
-    splits = split_store(store, config.data, store.has_video)
-    labels = labels_of(splits)
-    log.info("%s", splits.summary)
-    if "anticipated" in arms and config.activity.gaze_run:  # refused before anything is written
-        check_gaze_run(Run(config.activity.gaze_run), splits, config.activity.span)
-    run.start(config, "activity", arms=arms, seeds=seeds)
-    if "anticipated" in arms:
-        config = with_gaze_run(config, store, run)
-    outcomes: Outcomes = {name: [] for name in arms}
-    for offset in range(seeds):
-        for name, settings in arms.items():
-            log.info("Training the arm %s%s", name, f", seed {offset + 1} of {seeds}" * (seeds > 1))
-            own = updated(config, {**settings, "train.seed": config.train.seed + offset})
-            outcomes[name].append(train_arm(own, store, Run(f"{run}/{name}" + f"-seed{offset + 1}" * bool(offset))))
-            config = updated(config, {"train.steps": outcomes[name][-1]["steps"], "train.minutes": None})
-    result = _result(outcomes, labels, config)
-    result.notes += [*labels.notes, splits.description, *splits.notes]
-    result.facts["run"] = str(run)
-    publish(result, run.folder)
-    return result
-
-
-def _result(outcomes: Outcomes, labels: Labels, config: ActivityConfig) -> Result:
-    order = [*get_args(Arm), *_JOINT_ARMS]
-    outcomes = {name: outcomes[name] for name in sorted(outcomes, key=order.index)}
-    first, settings = next(iter(outcomes.values())), config.activity
-    columns = COLUMNS + _GAZE_COLUMNS * ("joint" in outcomes)
-    rows = [_row("majority", [majority_scores(labels, "test")], columns)]
-    rows += [_row(name, seeds, columns) for name, seeds in outcomes.items()]
-    if "joint" in outcomes:
-        rows.append({"name": "prior", **outcomes["joint"][0]["prior"]})
-    segments = labels.of["test"]
-    title = f"Activity on the test split: {len(segments.classes):,} segments, {len(segments.steps()[0]):,} steps"
-    result = Result(Table(title, [column._replace(interval=True) for column in columns], rows))
-    spread = f"; means of {len(first)} seeds, with their range" * (len(first) > 1)
-    result.notes.append(
-        f"{settings.backbone}, gaze by {settings.entry}, {first[0]['steps']:,} training steps an arm{spread}."
+def gaze_models_for(job: Job, settings: ArmSettings) -> tuple[list[Variant], ArmSettings]:
+    """The gaze models that are not given, to be trained on the same split, and the settings that name them."""
+    activity, horizon = settings.activity, max(32, settings.activity.clip_lags[0] + 1)
+    gaze = updated(
+        GazeSettings(),
+        {
+            "data": settings.data.model_dump(),
+            "train": settings.train.model_dump(include=_SHARED_WITH_GAZE_MODELS),
+            "model": {"inputs": "video", "horizon": horizon, "output_length": horizon},
+            "evaluation.calibration_windows": min(256, settings.evaluation.calibration_windows),
+        },
     )
-    if "anticipated" in outcomes:
-        gains = result.facts["map_gain_bits"] = outcomes["anticipated"][0]["map_gain_bits"]
-        result.notes.append(
-            f"Anticipated maps gain {gains['train']:.2f} bits on training frames, {gains['val']:.2f} on validation."
-        )
-    lines = {name: (seeds[0]["curve"][0], seeds[0]["curve"][1]) for name, seeds in outcomes.items()}
-    result.curves.append(Curve("Validation during training", "step", "score", lines))
-    _add_classes(result, outcomes, labels)
-    return result
-
-
-def _row(name: str, seeds: list[dict[str, Any]], columns: list[Column]) -> dict[str, Any]:
-    values = {column.key: [seed[column.key] for seed in seeds] for column in columns if column.key in seeds[0]}
-    row = {"name": name, **{key: float(np.mean(scores)) for key, scores in values.items()}}
-    if len(seeds) > 1:
-        row |= {"intervals": {key: [min(scores), max(scores)] for key, scores in values.items()}, "seeds": values}
-    return row | ({"validation": float(np.mean([seed["score"] for seed in seeds]))} if "score" in seeds[0] else {})
-
-
-def _add_classes(result: Result, outcomes: Outcomes, labels: Labels) -> None:
-    counts = np.bincount(labels.of["test"].classes, minlength=len(labels.names))
-    rows: list[dict[str, Any]] = [
-        {"name": name, "segments": int(count)} for name, count in zip(labels.names, counts, strict=True)
-    ]
-    columns = [Column("segments", "segments", "d")]
-    for arm, seeds in outcomes.items():
-        if "confusion" in seeds[0]:
-            shares = np.mean([seed["confusion"] for seed in seeds], 0) / np.maximum(counts, 1)[:, None]
-            for row, share in zip(rows, shares.diagonal().tolist(), strict=True):
-                row[arm] = share if row["segments"] else None
-            columns.append(Column(arm, arm, ".2f"))
-            result.pictures.append(
-                Picture(f"Confusions: {arm}", matrix_image(shares, labels.names, "true", "predicted", ".2f"))
-            )
-    result.more_tables.append(Table("Accuracy by class, over segments", columns, rows))
+    helpers = []
+    if not activity.gaze_run:
+        helpers.append(variant_of(job, "gaze-run", Gaze(), gaze, is_helper=True))
+        settings = updated(settings, {"activity.gaze_run": helpers[0].job.run})
+    if activity.cross_fit and not activity.half_runs:
+        for half in (0, 1):
+            own, parent = updated(gaze, {"data.training_half": half}), replace(job, split=job.split.half(half))
+            helpers.append(variant_of(parent, f"cross-fit/half-{half}", Gaze(), own, is_helper=True))
+        settings = updated(settings, {"activity.half_runs": job.run.child("cross-fit")})
+    return helpers, settings

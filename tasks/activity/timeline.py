@@ -1,80 +1,67 @@
 """Labelling a new video with a trained classifier."""
 
-from collections.abc import Iterator
-from itertools import groupby
+import tempfile
 from pathlib import Path
 
 import numpy as np
-import torch
-from scipy.ndimage import uniform_filter1d
 
-from gazecast.csv_files import write_csv
-from gazecast.errors import GazecastError
-from gazecast.inference.overlay import Annotation, write_overlay
-from gazecast.inference.predict import require_inputs_safe
-from gazecast.inference.stream import Stream
+from gazecast.core.csv_files import write_csv
+from gazecast.core.devices import pick_device
+from gazecast.core.distributed import ProcessGroup
+from gazecast.core.errors import GazecastError
+from gazecast.core.runs import Run
+from gazecast.core.storage import Address, Folder
+from gazecast.data.formats import read_gaze_for
+from gazecast.data.holding_out import given_roles
+from gazecast.data.labels import BACKGROUND
+from gazecast.data.recording import Recording
+from gazecast.data.shard import write_shard
+from gazecast.data.splits import EXCLUDED, TEST, Split
+from gazecast.data.store import Store
+from gazecast.evaluation.activity import bouts_of
+from gazecast.inference.predict import drop_other_predictions, prediction_outputs
 from gazecast.inference.video_steps import VideoSteps
-from gazecast.models.maps import SIZE
-from gazecast.runs import WEIGHTS, Run
-from gazecast.team import pick_device
-from tasks.activity.anticipated import coarse, own_gaze_run, video_kind
-from tasks.activity.classifier import build_classifier
-from tasks.activity.clips import Clips, clip_steps, gaze_maps
-from tasks.activity.config import ActivityConfig, ClassifierConfig
+from tasks.activity.recognition import recognise
+from tasks.activity.settings import ArmSettings
 
-_SMOOTHING_S = 0.25
+_COLUMNS = ("start_s", "end_s", "label", "tier", "confidence")
 
 
-def label_video(run: Run, video: Path, out: Path, gaze_file: Path | None, overlay: bool) -> list[Path]:
+def label_video(
+    run: Run, settings: ArmSettings, video: Path, out: Address, gaze_file: Path | None = None, overlay: bool = True
+) -> list[Path]:
     """Write `timeline.csv`, in the layout of a labels file, and if asked `overlay.mp4` with captions."""
-    run = _arm_of(run)
-    config, names = run.read_config(ActivityConfig(), "activity"), run.description["classes"]
-    if not run.description["has_video"] or config.activity.heads == "gaze":
+    if not run.description["has_video"] or settings.activity.heads == "gaze":
         raise GazecastError(f"{run} is not a classifier of video")
-    if config.activity.gaze == "true" and gaze_file is None:
+    if settings.activity.gaze == "true" and gaze_file is None:
         raise GazecastError(f"{run} was trained with the tracker's gaze; give --gaze FILE, or use an anticipated arm")
-    files = [out / "timeline.csv"] + [out / "overlay.mp4"] * overlay
-    require_inputs_safe(files, video, gaze_file)
-    steps = VideoSteps(video, config.data.fps or 0, gaze_file)
-    probabilities = np.concatenate(list(_probabilities(run, config.activity, steps)))
-    window = round(_SMOOTHING_S * steps.fps) | 1
-    labels = [names[index] for index in uniform_filter1d(probabilities, window, axis=0).argmax(1)]
+    names = ["timeline.csv", "overlay.mp4"] if overlay else ["timeline.csv"]
+    outputs, fps = prediction_outputs(out, names, video, gaze_file), settings.data.fps or 0
+    steps = VideoSteps(video, fps, gaze_file)
+    if settings.activity.gaze == "true" and np.isnan(steps.gaze).all():
+        raise GazecastError(f"{run} was trained with the tracker's gaze, and {gaze_file} has none that is valid")
+    with tempfile.TemporaryDirectory() as scratch:
+        recording = read_gaze_for(video, gaze_file) if gaze_file else Recording(video.stem, video=video.absolute())
+        store = Store(Folder(scratch), fps, [write_shard(recording, Folder(scratch), "video", fps)])
+        role_at = np.where(given_roles(store, None, follows_lists=False) == EXCLUDED, EXCLUDED, TEST)
+        recognitions = recognise(run, settings, Split.from_roles(store, role_at), "test", ProcessGroup(pick_device()))
 
-    rows, start = [], 0
-    for label, same in groupby(labels):
-        end = start + len(list(same))
-        rows.append((round(start / steps.fps, 4), round(min(end / steps.fps, steps.duration_s), 4), label))
-        start = end
-    write_csv(files[0], ("start_s", "end_s", "label"), rows)
+    rows, captions = [], [[] for _ in range(steps.count)]  # type: ignore[var-annotated]
+    for (tier, classes), recognition in zip(run.description["classes"].items(), recognitions, strict=True):
+        timeline, confidence = np.full(steps.count, -1), np.zeros(steps.count)
+        timeline[recognition.positions] = recognition.timeline
+        confidence[recognition.positions] = np.take_along_axis(
+            recognition.probabilities, recognition.timeline[:, None], 1
+        )[:, 0]
+        for first, end, number in bouts_of(timeline, background=-1):
+            if classes[number] != BACKGROUND or not settings.activity.background:
+                times = round(first / fps, 4), round(min(end / fps, steps.duration_s), 4)
+                rows.append((*times, classes[number], tier, round(float(confidence[first:end].mean()), 3)))
+                for step in range(first, end):
+                    captions[step].append(classes[number])
+    with outputs.writing("timeline.csv") as path:
+        write_csv(path, _COLUMNS, sorted(rows))
     if overlay:
-        write_overlay(steps, (Annotation(None, label) for label in labels), files[1])
-    return files
-
-
-def _arm_of(run: Run) -> Run:
-    """A comparison stands for its first arm that needs no eye tracker."""
-    arms = sorted(run.description.get("arms", ()), key=lambda name: name == "true")
-    return Run(f"{run}/{arms[0]}") if arms else run
-
-
-@torch.no_grad()
-def _probabilities(run: Run, config: ClassifierConfig, steps: VideoSteps) -> Iterator[np.ndarray]:
-    device = pick_device()
-    network = build_classifier(config, len(run.description["classes"]), has_video=True)
-    network.load_state_dict(run.load_tensors(WEIGHTS))
-    network.to(device).eval()
-    gaze_run = own_gaze_run(run) if config.gaze == "anticipated" else None
-    stream = Stream(str(gaze_run), video_kind(gaze_run)) if gaze_run else None
-    recent_frames, recent_maps, done = torch.empty(0, dtype=torch.uint8), torch.empty(0), 0
-    for frames, gaze in steps.batches(stream.frame_sizes if stream else (SIZE,)):
-        ends = done + np.arange(len(gaze))
-        done += len(gaze)
-        recent_frames = torch.cat([recent_frames[-config.span :], torch.from_numpy(frames[0])])
-        clip = clip_steps(ends, ends, config)
-        drawn = gaze_maps(torch.from_numpy(steps.gaze[clip]), config)
-        if stream:
-            log_densities = torch.from_numpy(stream.advance(frames, gaze, stream.kind_for(False)))
-            recent_maps = torch.cat([recent_maps[-config.span :], coarse(log_densities[:, : config.span])])
-            drawn = recent_maps[clip[:, :1] - done, clip - clip[:, :1]].float()
-        clips = Clips(recent_frames[clip - done].to(device), None if drawn is None else drawn.to(device), None)
-        yield network(clips).logits.softmax(1).cpu().numpy()
+        with outputs.writing("overlay.mp4") as path:
+            steps.write_overlay((("  ".join(labels), None) for labels in captions), path)
+    return drop_other_predictions(outputs, names)

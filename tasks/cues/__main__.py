@@ -1,6 +1,6 @@
 """`python -m tasks.cues` is `gazecast cues`."""
 
-from gazecast.cli import launch
+from gazecast.cli import run_command
 
 if __name__ == "__main__":
-    launch("cues")
+    run_command("cues")

@@ -10,20 +10,21 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from gazecast.core import maps
+from gazecast.core.devices import pick_device
+from gazecast.core.errors import GazecastError
 from gazecast.data.align import gaze_at_steps
 from gazecast.data.formats.plain import read_gaze
-from gazecast.data.video import probe
-from gazecast.errors import GazecastError
-from gazecast.models import maps, pretrained
-from gazecast.saliency.contrast import gbvs, itti_koch
-from gazecast.saliency.geometry import flow_magnitude, vanishing_point
-from gazecast.saliency.scaling import as_log_map, resized
-from gazecast.saliency.spectral import spectral_residual
-from gazecast.team import pick_device
-from tasks.cues.config import StudyConfig
+from gazecast.data.video.reader import probe
+from gazecast.models.backbones import pretrained
+from gazecast.models.saliency.contrast import gbvs, itti_koch
+from gazecast.models.saliency.geometry import flow_magnitude, vanishing_point
+from gazecast.models.saliency.scaling import as_log_map, resized
+from gazecast.models.saliency.spectral import spectral_residual
 from tasks.cues.learners import RecurrentCue, segment_hands
 from tasks.cues.regression import regress_gaze
 from tasks.cues.sample import Sample, bells_on_grid, from_grid, on_grid
+from tasks.cues.settings import StudySettings
 
 BOTTOM_UP = ("itti-koch", "gbvs", "spectral-residual", "optical-flow")
 _STILL = {
@@ -51,14 +52,14 @@ class Cues:
         self.skipped |= dict.fromkeys(names, reason)
 
 
-def compute_cues(sample: Sample, config: StudyConfig) -> Cues:
+def compute_cues(sample: Sample, settings: StudySettings) -> Cues:
     cues, encoder = Cues(), None
     try:
-        if config.encoder is None:
+        if settings.encoder is None:
             raise GazecastError("no encoder was chosen")
-        encoder = pretrained.PretrainedEncoder(pretrained.create_backbone(config.encoder)).to(pick_device())
+        encoder = pretrained.PretrainedEncoder(pretrained.create_backbone(settings.encoder)).to(pick_device())
     except GazecastError as error:
-        if config.encoder not in (None, StudyConfig().encoder):
+        if settings.encoder not in (None, StudySettings().encoder):
             raise
         cues.skip(str(error), "deep-regression", "recurrent")
 
@@ -72,10 +73,10 @@ def compute_cues(sample: Sample, config: StudyConfig) -> Cues:
     )
     if features is not None:
         cues.add("deep-regression", regress_gaze(features, sample))
-        cues.recurrent = RecurrentCue(features, sample, config.recurrent_steps, config.seed)
-        cues.log_maps["recurrent"] = cues.recurrent.trained_on(sample.rows("train"))
+        cues.recurrent = RecurrentCue(features, sample, settings.recurrent_steps, settings.seed)
+        cues.log_maps["recurrent"] = cues.recurrent.trained_on(sample.indices("train"))
     cues.add("vanishing-point", saliency["vanishing-point"])
-    _add_hands(cues, sample, config)
+    _add_hands(cues, sample, settings)
     _add_clicks(cues, sample)
     return cues
 
@@ -92,26 +93,26 @@ def _read_frames(
         if encoder:
             deep = encoder.unreduced(torch.from_numpy(np.stack(batch)).to(encoder.offset.device))
             features.append(functional.adaptive_avg_pool2d(deep.cpu(), _POOLED).flatten(1))
-    small, before = sample.splits.store.frames(), sample.positions - (sample.splits.steps_before[sample.positions] > 0)
+    small = sample.split.store.frames()
+    before = sample.positions - np.minimum(1, sample.split.steps_before(sample.positions))
     found["optical-flow"] = list(map(flow_magnitude, small.take(before), small.take(sample.positions)))
-    return {name: torch.from_numpy(np.stack(values)) for name, values in found.items()}, torch.cat(
-        features
-    ) if encoder else None
+    saliency = {name: torch.from_numpy(np.stack(values)) for name, values in found.items()}
+    return saliency, torch.cat(features) if encoder else None
 
 
-def _add_hands(cues: Cues, sample: Sample, config: StudyConfig) -> None:
+def _add_hands(cues: Cues, sample: Sample, settings: StudySettings) -> None:
     """Supplied masks where there are any, a segmenter for the rest, and the manipulation map learnt from them."""
     supplied = np.array(["hands" in files for files in sample.attribute("side_files")])
-    training, validation = (rows[supplied[rows]] for rows in map(sample.rows, ("train", "val")))
+    training, validation = (indices[supplied[indices]] for indices in map(sample.indices, ("train", "val")))
     if not len(training):
         cues.skip(
             "no training recording has hand masks, NAME.hands.mp4", "hands", "hands/segmenter", "manipulation/learnt"
         )
         return
     masks = torch.from_numpy(np.stack([resized(mask[..., 0]) for mask in sample.decoded(maps.SIZE, "hands")])) / 255
-    frames = torch.from_numpy(sample.splits.store.frames().take(sample.positions))
+    frames = torch.from_numpy(sample.split.store.frames().take(sample.positions))
     segmented = segment_hands(
-        frames, masks, training, validation if len(validation) else training, config.segmenter_steps, config.seed
+        frames, masks, training, validation if len(validation) else training, settings.segmenter_steps, settings.seed
     )
     hands = torch.where(torch.from_numpy(supplied)[:, None, None], masks, segmented)
     cues.add("hands", maps.blurred(hands, 2))
@@ -120,19 +121,17 @@ def _add_hands(cues: Cues, sample: Sample, config: StudyConfig) -> None:
 
 
 def _add_clicks(cues: Cues, sample: Sample) -> None:
-    store = sample.splits.store
+    store = sample.split.store
     drawn = torch.zeros(len(sample.positions), maps.SIZE, maps.SIZE)
     for index in np.unique(sample.recordings):
-        shard, rows = store.shards[index], sample.recordings == index
+        shard, indices = store.shards[index], sample.recordings == index
         if "points" in shard.side_files and shard.video:
             clicks = read_gaze(Path(shard.side_files["points"]), probe(Path(shard.video)))
-            aligned, places = (
-                gaze_at_steps(clicks, shard.steps, store.fps),
-                np.full((shard.steps, len(clicks.observers), 2), np.nan, np.float32),
-            )
+            aligned = gaze_at_steps(clicks, shard.steps, store.fps)
+            places = np.full((shard.steps, len(clicks.observers), 2), np.nan, np.float32)
             places[aligned.step, aligned.observer] = aligned.xy
-            drawn[rows] = from_grid(
-                bells_on_grid(torch.from_numpy(places[sample.positions[rows] - store.starts[index]]), 1)
+            drawn[indices] = from_grid(
+                bells_on_grid(torch.from_numpy(places[sample.positions[indices] - store.starts[index]]), 1)
             )
     if drawn.any():
         cues.add("manipulation/clicks", drawn)

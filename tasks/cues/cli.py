@@ -5,8 +5,6 @@ from typing import Annotated
 from typer import Option
 
 from gazecast.cli import options
-from gazecast.config import updated
-from tasks.cues.config import CuesConfig
 
 
 def cues(
@@ -20,24 +18,17 @@ def cues(
     assignments: options.Set = None,
 ) -> None:
     """Measure what each cue says about gaze on the current frame."""
-    from gazecast.data.prepare import open_store
-    from gazecast.data.splits import split_store
-    from gazecast.report import publish
-    from gazecast.runs import output_folder
-    from gazecast.terminal import console, show
-    from tasks.cues.catalogue import compute_cues
-    from tasks.cues.generalisation import add_generalisation
-    from tasks.cues.sample import draw_sample
-    from tasks.cues.study import Judge, score_cues
+    from gazecast.core.outputs import Outputs, output_folder
+    from gazecast.core.settings import updated
+    from gazecast.report.files import publish, report_files
+    from gazecast.report.terminal import say
+    from tasks.cues.run import study_cues
+    from tasks.cues.settings import CuesSettings
 
     flags = {"data.path": data, "data.fps": fps, "cues.encoder": encoder}
-    config = updated(CuesConfig(), options.settings_from(flags, assignments))
-    store = open_store(config.data)
-    sample = draw_sample(split_store(store, config.data, store.has_video), config.cues.frames)
-    found, judge = compute_cues(sample, config.cues), Judge(sample)
-    result = score_cues(found, judge)
-    if found.recurrent:
-        add_generalisation(result, found.recurrent, found.log_maps["recurrent"], judge)
-    result.notes += [sample.splits.description, *sample.splits.notes]
-    show(result, json_path)
-    console.print(f"The report is {publish(result, output_folder(out, 'cues'), 'cues')}", soft_wrap=True)
+    settings = updated(CuesSettings(), options.settings_from(flags, assignments))
+    show, outputs = options.shower(json_path, "cues"), Outputs(output_folder(out, "cues"), "cues")
+    outputs.check(*report_files(outputs, "cues"))
+    result = study_cues(settings)
+    show(result)
+    say(f"The report is {publish(result, outputs, 'cues')}")

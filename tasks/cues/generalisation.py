@@ -9,13 +9,13 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from torch import Tensor
 
+from gazecast.core import maps
+from gazecast.core.results import Column, Curve, Picture, Result, Table
 from gazecast.evaluation import metrics
-from gazecast.models import maps
 from gazecast.report.figures import matrix_image
-from gazecast.results import Column, Curve, Picture, Result, Table
 from tasks.cues.learners import RecurrentCue
 from tasks.cues.sample import RUN, Sample, on_grid
-from tasks.cues.study import Judge
+from tasks.cues.study import CueEvaluator
 
 _POINTS = 4
 _MAX_TASKS = 8
@@ -23,12 +23,12 @@ _MAX_TASKS = 8
 log = logging.getLogger(__name__)
 
 
-def add_generalisation(result: Result, recurrent: RecurrentCue, log_maps: Tensor, judge: Judge) -> None:
+def add_generalisation(result: Result, recurrent: RecurrentCue, log_maps: Tensor, evaluator: CueEvaluator) -> None:
     log.info("Retraining the recurrent model on parts of the data")
-    sample, training = judge.sample, judge.sample.rows("train")
+    sample, training = evaluator.sample, evaluator.sample.indices("train")
     sizes = np.unique(np.geomspace(max(1, len(training) // 16), len(training), _POINTS).astype(int))
     by_size = {size: training[np.linspace(0, len(training) - 1, size).astype(int)] for size in sizes.tolist()}
-    _add_learning_curve(result, "frames", by_size, recurrent, judge)
+    _add_learning_curve(result, "frames", by_size, recurrent, evaluator)
 
     subject = sample.attribute("subject")[training]
     subjects = np.unique(subject)
@@ -39,18 +39,17 @@ def add_generalisation(result: Result, recurrent: RecurrentCue, log_maps: Tensor
             "subjects",
             {count: training[np.isin(subject, subjects[:count])] for count in counts},
             recurrent,
-            judge,
+            evaluator,
         )
     else:
         result.notes.append("Skipped scores against subjects: training needs two or more, named in recordings.csv.")
 
     task = sample.attribute("task")
-    tasks = sorted((set(task[training]) & set(task[sample.rows("test")])) - {""})
+    tasks = sorted((set(task[training]) & set(task[sample.indices("test")])) - {""})
     if len(tasks) > 1:
-        result.notes += [f"Transfer and task recognition take the first {_MAX_TASKS} tasks."] * (
-            len(tasks) > _MAX_TASKS
-        )
-        _add_transfer(result, list(map(str, tasks[:_MAX_TASKS])), recurrent, judge)
+        if len(tasks) > _MAX_TASKS:
+            result.notes.append(f"Transfer and task recognition take the first {_MAX_TASKS} tasks.")
+        _add_transfer(result, list(map(str, tasks[:_MAX_TASKS])), recurrent, evaluator)
         result.curves.append(task_recognition(log_maps, sample, np.isin(task, tasks[:_MAX_TASKS])))
     else:
         result.notes.append(
@@ -59,9 +58,9 @@ def add_generalisation(result: Result, recurrent: RecurrentCue, log_maps: Tensor
 
 
 def _add_learning_curve(
-    result: Result, unit: str, subsets: dict[int, np.ndarray], recurrent: RecurrentCue, judge: Judge
+    result: Result, unit: str, subsets: dict[int, np.ndarray], recurrent: RecurrentCue, evaluator: CueEvaluator
 ) -> None:
-    table = judge.table({str(size): recurrent.trained_on(rows) for size, rows in subsets.items()}).table
+    table = evaluator.table({str(size): recurrent.trained_on(own) for size, own in subsets.items()}).table
     result.more_tables.append(
         Table(f"The recurrent model, by the number of training {unit}", table.columns[:4], table.rows)
     )
@@ -73,10 +72,10 @@ def _add_learning_curve(
     result.curves.append(Curve(f"NSS against training {unit}", unit, "NSS", lines))
 
 
-def _add_transfer(result: Result, tasks: list[str], recurrent: RecurrentCue, judge: Judge) -> None:
-    task, training = judge.sample.attribute("task"), judge.sample.rows("train")
+def _add_transfer(result: Result, tasks: list[str], recurrent: RecurrentCue, evaluator: CueEvaluator) -> None:
+    task, training = evaluator.sample.attribute("task"), evaluator.sample.indices("train")
     trained = {f"trained on {name}": recurrent.trained_on(training[task[training] == name]) for name in tasks}
-    tested = [judge.table(trained, np.flatnonzero(task == name)).table.rows for name in tasks]
+    tested = [evaluator.table(trained, np.flatnonzero(task == name)).table.rows for name in tasks]
     for key, heading in (("nss", "NSS"), ("auc", "AUC")):
         values = np.array([[row[key] for row in rows] for rows in tested]).T
         columns = [Column(f"on {name}", f"on {name}", ".3f") for name in tasks]
@@ -100,7 +99,7 @@ def task_recognition(log_maps: Tensor, sample: Sample, used: np.ndarray) -> Curv
     lines: dict[str, tuple[list, list]] = {name: ([], []) for name in ("maps", "NSS", "both", "majority")}
     for length in (1, RUN // 4, RUN // 2, RUN):
         training, test = (
-            rows[used[rows] & (sample.depth[rows] >= length - 1)] for rows in map(sample.rows, ("train", "test"))
+            own[used[own] & (sample.depth[own] >= length - 1)] for own in map(sample.indices, ("train", "test"))
         )
         if len(set(task[training])) < 2 or not len(test):
             continue

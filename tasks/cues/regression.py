@@ -1,30 +1,31 @@
 """Least squares from features to the gaze map, and the integration of cues."""
 
+import numpy as np
 import torch
+from sklearn.linear_model import Ridge
 from torch import Tensor
 
-from gazecast.models import maps
+from gazecast.core import maps
 from tasks.cues.sample import Sample, from_grid
 
 _PENALTIES = (1e-2, 1e-1, 1, 10, 100, 1000)
 
 
 def regress(features: Tensor, targets: Tensor, training: Tensor, validation: Tensor) -> Tensor:
-    """Predicted `targets` for every row. A pseudo-inverse overfits, so a ridge is chosen on validation rows."""
-    centred, mean = (features - features[training].mean(0)).double(), targets[training].mean(0)
-    left, values, right = torch.linalg.svd(centred[training], full_matrices=False)
-    projected, rotated = left.T @ (targets[training] - mean).double(), centred @ right.T
-    scale = values.square().mean().clamp_min(1e-12)
-    fits = [
-        (rotated * (values / (values.square() + penalty * scale)) @ projected).float() + mean for penalty in _PENALTIES
-    ]
-    return min(fits, key=lambda fit: float((fit - targets)[validation].square().sum()))
+    """Predicted `targets` for every step. A pseudo-inverse overfits, so a ridge is chosen on validation steps."""
+    known, wanted = features[training].double().numpy(), targets[training].numpy()
+    scale = max(1e-12, known.var(0).sum() * len(known) / min(known.shape))  # the mean squared singular value
+    fits = [Ridge(penalty * scale).fit(known, wanted) for penalty in _PENALTIES]
+    best = max(
+        fits, key=lambda fit: -np.square(fit.predict(features[validation].numpy()) - targets[validation].numpy()).sum()
+    )
+    return torch.from_numpy(best.predict(features.numpy())).float()
 
 
 def regress_gaze(features: Tensor, sample: Sample) -> Tensor:
     """Maps `[steps, 64, 64]`"""
-    rows = (torch.from_numpy(sample.rows(split)) for split in ("train", "val"))
-    return from_grid(regress(features, sample.grid_gaze(1), *rows).clamp_min(0))
+    indices = (torch.from_numpy(sample.indices(role)) for role in ("train", "val"))
+    return from_grid(regress(features, sample.grid_gaze(1), *indices).clamp_min(0))
 
 
 def integrate(log_maps: Tensor, gaze: Tensor) -> Tensor:

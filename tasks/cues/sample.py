@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from gazecast.core import maps
+from gazecast.core.errors import GazecastError
 from gazecast.data.recording import SPLITS
-from gazecast.data.splits import Splits
-from gazecast.data.video import decode
+from gazecast.data.splits import Split
+from gazecast.data.video.reader import decode
 from gazecast.data.windows import Windows, windows_of
-from gazecast.errors import GazecastError
-from gazecast.models import maps
 
 GRID = 20
 RUN = 12  # steps in a row, for motion and for the recurrent model
@@ -25,26 +25,26 @@ _SHARES = {"train": 0.55, "val": 0.15, "test": 0.3}
 class Sample:
     """Arrays over the sampled steps, in the store's order."""
 
-    splits: Splits
+    split: Split
     positions: np.ndarray
     depth: np.ndarray  # how many steps directly before it are sampled too
     gaze: Tensor  # [steps, observers, 2]
 
     @property
     def recordings(self) -> np.ndarray:
-        return np.asarray(self.splits.store.recording_at[self.positions])
+        return np.asarray(self.split.store.recording_at[self.positions])
 
-    def rows(self, split: str) -> np.ndarray:
-        """The steps of a split that have gaze."""
-        return np.flatnonzero(self.splits.mask(split)[self.positions] & maps.is_valid(self.gaze).any(1).numpy())
+    def indices(self, role: str) -> np.ndarray:
+        """The steps of a role that have gaze."""
+        return np.flatnonzero(self.split.mask(role)[self.positions] & maps.is_valid(self.gaze).any(1).numpy())
 
-    def windows(self, split: str, rows: np.ndarray | None = None) -> Windows:
-        windows = windows_of(self.splits, split, 1)
-        return windows[np.isin(windows.position, self.positions if rows is None else self.positions[rows])]
+    def windows(self, role: str, indices: np.ndarray | None = None) -> Windows:
+        windows = windows_of(self.split, role, 1)
+        return windows[np.isin(windows.position, self.positions if indices is None else self.positions[indices])]
 
     def attribute(self, name: str) -> np.ndarray:
         """A recording's field, such as its subject, at each step."""
-        return np.array([getattr(shard, name) for shard in self.splits.store.shards])[self.recordings]
+        return np.array([getattr(shard, name) for shard in self.split.store.shards])[self.recordings]
 
     def grid_gaze(self, sigma_cells: float) -> Tensor:
         """`[steps, 400]`: the gazed cells, blurred; each row sums to 1, or to 0 without gaze."""
@@ -52,30 +52,32 @@ class Sample:
 
     def decoded(self, size: int, side_file: str | None = None) -> Iterator[np.ndarray]:
         """Each step's frame, from the recording's video or from a side video that has the same frames."""
-        store = self.splits.store
+        store = self.split.store
         for index in np.unique(self.recordings):
             shard, steps = store.shards[index], self.positions[self.recordings == index] - store.starts[index]
-            path = shard.side_files.get(side_file) if side_file else shard.video
-            if path is None:
-                yield from np.zeros((len(steps), size, size, 3), np.uint8)
+            if side_file is None:
+                yield from shard.read_frames(store.folder, (size, size), steps)
+            elif side_file in shard.side_files:
+                shown = shard.read_frame_indices(store.folder)[steps]
+                yield from decode(Path(shard.side_files[side_file]), shown, (size, size))
             else:
-                yield from decode(Path(path), shard.read_frame_indices(store.folder)[steps], (size, size))
+                yield from np.zeros((len(steps), size, size, 3), np.uint8)
 
 
-def draw_sample(splits: Splits, frames: int) -> Sample:
-    store, chosen = splits.store, []
+def draw_sample(split: Split, frames: int) -> Sample:
+    store, chosen = split.store, []
     if not store.has_video:
         raise GazecastError("the cue study needs video, and the data has none")
-    for split in SPLITS:
-        windows_of(splits, split, 1)
-        positions = np.flatnonzero(splits.mask(split) & splits.counted)
-        starts = np.linspace(0, max(0, len(positions) - RUN), max(1, round(_SHARES[split] * frames / RUN))).astype(int)
+    for role in SPLITS:
+        windows_of(split, role, 1)
+        positions = np.flatnonzero(split.mask(role) & split.counted)
+        starts = np.linspace(0, max(0, len(positions) - RUN), max(1, round(_SHARES[role] * frames / RUN))).astype(int)
         chosen.append(positions[np.minimum(starts[:, None] + np.arange(RUN), len(positions) - 1)].ravel())
     positions = np.unique(np.concatenate(chosen))
-    begins = (np.diff(positions, prepend=-2) > 1) | (splits.steps_before[positions] == 0)
+    begins = (np.diff(positions, prepend=-2) > 1) | (split.steps_before(positions) == 0)
     order = np.arange(len(positions))
-    gaze = store.gaze_at(positions[:, None], np.arange(store.observer_counts.max()))
-    return Sample(splits, positions, order - np.maximum.accumulate(order * begins), torch.from_numpy(gaze))
+    gaze = store.crowd_at(positions)
+    return Sample(split, positions, order - np.maximum.accumulate(order * begins), torch.from_numpy(gaze))
 
 
 def bells_on_grid(places: Tensor, sigma_cells: float) -> Tensor:

@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gazecast.config import DataConfig
+from gazecast.core.runs import WEIGHTS, Run
+from gazecast.core.sections import DataSettings
+from gazecast.core.storage import Folder, key_of
 from gazecast.data.prepare import prepare
 from gazecast.data.store import Store
-from gazecast.runs import WEIGHTS, Run
-from gazecast.storage import Folder, key_of
+from tests import tiny
 
 pytestmark = pytest.mark.ray
 PROJECT = Path(__file__).parents[2]
@@ -19,9 +20,9 @@ def settings(**fields):
     return [word for key, value in fields.items() for word in ("--set", f"train.{key}={value}")]
 
 
-def test_more_workers_than_the_cluster_has_is_refused(cluster, scene, tiny_flags):
+def test_more_workers_than_the_cluster_has_is_refused(cluster, scene):
     output = cluster.run(
-        "platform.train", "--data", scene, "--workers", 3, *tiny_flags, *settings(batch_size=8), fails=True
+        "platform.train", "--data", scene, "--workers", 3, *tiny.flags(tiny.GAZE), *settings(batch_size=8), fails=True
     )
     assert "3 workers need 3 CPUs, and the cluster can give 2" in output
 
@@ -32,19 +33,21 @@ def test_prepare_as_a_job_gives_the_store_of_a_local_prepare(cluster, scene, sto
         video.write((5_000_008).to_bytes(4) + b"free" + bytes(5_000_000))
     cluster.run("gazecast", "prepare", data, "--out", "s3://lab/prepared")
     positions = np.arange(store.steps)
-    np.testing.assert_array_equal(Store("s3://lab/prepared").frames().take(positions), store.frames().take(positions))
-    assert any("_prepare_row" in log.read_text() for log in cluster.folder.glob("ray/*/logs/worker-*.out"))
+    np.testing.assert_array_equal(
+        Store.open("s3://lab/prepared").frames().take(positions), store.frames().take(positions)
+    )
+    assert any("_prepare_recording" in log.read_text() for log in cluster.folder.glob("ray/*/logs/worker-*.out"))
 
 
-def test_two_nodes_train_from_s3_through_a_lost_worker_and_a_lost_node(cluster, scene, tiny_flags):
-    store, run = prepare(scene, Folder("s3://lab/store"), DataConfig()), Run("s3://lab/run")
+def test_two_nodes_train_from_s3_through_a_lost_worker_and_a_lost_node(cluster, scene):
+    store, run = prepare(scene, Folder("s3://lab/store"), DataSettings()), Run("s3://lab/run")
     limits = settings(steps=240, validate_every=40, patience=0)
 
     def latest_step():
         return max((int(name[5:14]) for name in run.folder.names("checkpoints")), default=0)
 
     with cluster.submit(
-        "platform.train", "--data", store.folder, "--out", run, "--workers", 2, *tiny_flags, *limits
+        "platform.train", "--data", store.folder, "--out", run, "--workers", 2, *tiny.flags(tiny.GAZE), *limits
     ) as job:
         cluster.wait_until(lambda: latest_step() >= 40 or job.poll() is not None)
         workers = [process for process in cluster.processes_of(1) if "RayTrainWorker" in " ".join(process.cmdline())]
@@ -65,7 +68,7 @@ def test_two_nodes_train_from_s3_through_a_lost_worker_and_a_lost_node(cluster, 
 def test_activity_as_a_job_outlives_its_working_folder(cluster, scene):
     quick = settings(steps=4, batch_size=4, validation_windows=8)
     upload = ["--working-dir", PROJECT, "--runtime-env-json", json.dumps({"excludes": [".git", ".venv"]})]
-    store = prepare(scene, Folder(cluster.folder / "shared-store"), DataConfig())
+    store = prepare(scene, Folder(cluster.folder / "shared-store"), DataSettings())
     output = cluster.run(
         "tasks.activity",
         "--data",
@@ -84,10 +87,10 @@ def test_activity_as_a_job_outlives_its_working_folder(cluster, scene):
     assert [row["name"] for row in json.loads((kept / "report.json").read_text())["rows"]] == ["majority", "true"]
 
 
-def test_a_sweep_as_a_job_records_a_diverging_trial_and_goes_on(cluster, scene, tiny_flags):
+def test_a_sweep_as_a_job_records_a_diverging_trial_and_goes_on(cluster, scene):
     space = cluster.folder / "space.yaml"
     space.write_text("search: grid\nspace:\n  train.learning_rate: [1e9, 0.001]\n  model.fusion: [sum, learned]\n")
-    store = prepare(scene, Folder("s3://lab/store"), DataConfig())
+    store = prepare(scene, Folder("s3://lab/store"), DataSettings())
     cluster.run(
         "tuning.sweep",
         "--data",
@@ -96,7 +99,7 @@ def test_a_sweep_as_a_job_records_a_diverging_trial_and_goes_on(cluster, scene, 
         space,
         "--out",
         "s3://lab/sweep",
-        *tiny_flags,
+        *tiny.flags(tiny.GAZE),
         *settings(steps=20),
     )
     rows = Folder("s3://lab/sweep").read_json("report.json")["rows"]
@@ -107,4 +110,4 @@ def test_a_sweep_as_a_job_records_a_diverging_trial_and_goes_on(cluster, scene, 
     }
     assert set(rows[0]["by_fusion"]) == {"sum", "learned"}
     winner = Run("s3://lab/sweep/best")
-    assert winner.config.model.fusion == rows[0]["config"]["model.fusion"] and winner.folder.exists(WEIGHTS)
+    assert tiny.settings_of(winner).model.fusion == rows[0]["config"]["model.fusion"] and winner.folder.exists(WEIGHTS)

@@ -1,48 +1,72 @@
-"""Go on with a run on two local Ray workers, and print what the test checks."""
+"""Work on two local Ray workers and in one process, and print what the test compares."""
 
 import json
 import os
 import sys
+from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import psutil
 import torch
+from torch import nn
 from torch.distributed import all_gather_object
 
-from gazecast.config import updated
-from gazecast.data.store import Store
-from gazecast.evaluation.evaluate import Bench
-from gazecast.runs import Run
-from gazecast.storage import key_of
-from gazecast.training.checkpoints import load_checkpoint
-from gazecast.training.gaze import build_task, fit_gaze
+from gazecast.core.settings import updated
+from gazecast.core.storage import key_of
 from gazecast.training.launch import launch
-from gazecast.training.loop import Trainer
+from gazecast.training.monitor import Monitor
+from gazecast.training.recipe import recipe_of
+from tests import tiny
 
-run, address, driver = Run(sys.argv[1]), sys.argv[2], os.getpid()
-config = updated(run.config, {"train.steps": 8, "train.workers": 2})
+begun, *new_runs = map(Path, sys.argv[1:])
+driver = os.getpid()
 
 
-def headline_scores(bench):
-    rows = bench.table(bench.score(bench.windows("test")), "test").table.rows
+def first_update(run, group):
+    """The gradients of a batch and the weights after it. Batch norm is held, as each rank has statistics of its own."""
+    job = tiny.job_of(run)
+    trainer = recipe_of(job.run).trainer(job, group, Monitor())
+    objective = trainer.objective
+    torch.manual_seed(0)
+    for parameter in objective.parameters():
+        parameter.data += 0.02 * torch.randn_like(parameter)  # layers that start at zero pass no gradient on
+    for module in objective.modules():
+        module.training = not isinstance(module, nn.modules.batchnorm._BatchNorm)
+    before = flat(objective.parameters())
+    trainer.optimiser(objective.sample(np.random.default_rng(0), 32, slice(group.rank, None, group.size)), 0.01)
+    return flat(each.grad for each in objective.parameters()), flat(objective.parameters()) - before
+
+
+def flat(tensors):
+    return torch.cat([tensor.detach().flatten() for tensor in tensors])
+
+
+def headline_scores(group):
+    lineup = tiny.lineup_of(begun, group)
+    rows = lineup.table(lineup.score(lineup.evaluator.windows("test")), "test").rows[:-1]
     return [row[key] for row in rows for key in ("samples", "auc", "nss", "info_gain_bits")]
 
 
-def job(team, monitor):
-    task, _ = build_task(config, Store(address), run, team)
-    Trainer(task, updated(config.train, {"steps": 6}), run, team, monitor).train()
+def on_each_rank(group, monitor):
+    trainer = recipe_of(job.run).trainer(job, group, monitor)
+    trainer.train()
     digests = [None, None]
-    all_gather_object(digests, key_of(*(tensor.numpy().tobytes() for tensor in task.state_dict().values())))
-    processes = [psutil.Process(driver), *psutil.Process(driver).children(recursive=True)]
-    listening = [
-        link.laddr.ip
-        for link in psutil.net_connections()
-        if link.status == "LISTEN" and link.pid in {process.pid for process in processes}
+    all_gather_object(digests, key_of(*(each.numpy().tobytes() for each in trainer.objective.state_dict().values())))
+    ours = {driver, *(child.pid for child in psutil.Process(driver).children(recursive=True))}
+    listening = [link.laddr.ip for link in psutil.net_connections() if link.status == "LISTEN" and link.pid in ours]
+    facts = {"digests": digests, "listening": listening, "two_ranks": headline_scores(group)}
+    return facts, [first_update(run, group) for run in new_runs]
+
+
+job = tiny.job_of(begun)
+job = replace(job, settings=updated(job.settings, {"train.steps": 8, "train.workers": 2}))
+facts, updates = launch(on_each_rank, job.settings.train, job.run.folder)
+facts["one_process"] = headline_scores(tiny.ALONE)
+facts["differences"] = {
+    run.name: [
+        float((two - one).norm() / one.norm()) for two, one in zip(update, first_update(run, tiny.ALONE), strict=True)
     ]
-    bench, _ = fit_gaze(config, Store(address), run, team, monitor)
-    return {"digests": digests, "listening": listening, "two_ranks": headline_scores(bench)}
-
-
-facts = launch(job, config.train, run.folder)
-facts["one_process"] = headline_scores(Bench.of_run(run, config, Store(address), torch.device("cpu")))
-facts["steps"] = [record["step"] for record in load_checkpoint(run)[0].history]
+    for run, update in zip(new_runs, updates, strict=True)
+}
 print(json.dumps(facts))

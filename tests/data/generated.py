@@ -8,10 +8,11 @@ import av
 import numpy as np
 from PIL import Image
 
-from gazecast.config import DataConfig
+from gazecast.core.sections import DataSettings
+from gazecast.core.storage import Folder
 from gazecast.data.formats import find_sources
-from gazecast.data.prepare import prepare
-from gazecast.storage import Folder
+from gazecast.data.holding_out import decide_split
+from gazecast.data.prepare import open_store, prepare
 
 
 def shade(index):
@@ -36,10 +37,11 @@ def write_video(path, frames=10, fps=10, times_ms=None, codec="libx264", rotatio
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate=fps)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt, stream.thread_count = "yuvj420p" if codec == "mjpeg" else "yuv420p", 1
+        encoder = stream.codec_context
+        encoder.height, encoder.width = frames[0].shape[:2]
+        encoder.pix_fmt, encoder.thread_count = "yuvj420p" if codec == "mjpeg" else "yuv420p", 1
         if times_ms:
-            stream.codec_context.time_base = Fraction(1, 1000)
+            encoder.time_base = Fraction(1, 1000)
         if rotation:
             stream.set_display_rotation(rotation)
         packets = []
@@ -82,9 +84,18 @@ def read_one(path, **options):
 
 
 def prepared(folder, **settings):
-    return prepare(folder, Folder(folder / "store"), DataConfig(**{"fps": 10, **settings}))
+    return prepare(folder, Folder(folder / "store"), DataSettings(**{"fps": 10, **settings}))
 
 
 def assert_gaze(recording, time_s, xy):
     np.testing.assert_allclose(recording.gaze.time_s, time_s, atol=1e-6)
     np.testing.assert_allclose(recording.gaze.xy, xy, atol=1e-6)
+
+
+def wander(steps, seed=0):
+    return np.random.default_rng(seed).uniform(0.1, 0.9, (steps, 2))
+
+
+def split_of(folder, **settings):
+    data = DataSettings(path=folder, **settings)
+    return decide_split(open_store(data), data)

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.io import savemat
 
+from gazecast.core.errors import GazecastError
 from gazecast.data.formats import egtea, read_gaze_for
 from gazecast.data.recording import Event, Span
-from gazecast.errors import GazecastError
 from tests.data.generated import assert_gaze, grey_frames, read_all, read_one, write, write_images, write_video
 
 SESSION = "OP01-R01-PastaSalad"
@@ -57,7 +57,10 @@ def test_the_newer_begaze_layout_counts_frames_as_a_timecode(tmp_path):
 
 def test_an_egtea_session_brings_its_actions_and_the_chosen_split(egtea_folder):
     recording = read_one(egtea_folder)
-    assert recording.segments == (Span(0.25, 0.75, "Inspect/Read recipe"), Span(0.625, 1.375, "Take cup,bowl"))
+    assert recording.segments == (
+        Span(0.25, 0.75, "Inspect/Read recipe", split="train"),
+        Span(0.625, 1.375, "Take cup,bowl", split="test"),
+    )
     assert recording.split_spans == (Span(0, 1, "train"), Span(0.5, 1.5, "test"))
     assert "same recordings in training and test" in recording.notes[0]
     assert read_one(egtea_folder, split="2").split_spans == (Span(0.5, 1.5, "train"),)
@@ -72,7 +75,7 @@ def test_cropped_clips_are_placed_by_their_frames_and_yield_shared_ones_to_the_t
         video = write_video(egtea_folder / "cropped_clips" / SESSION / f"{clip}.mp4", 24, 24)
     training, test = read_all(egtea_folder).values()
     assert (training.split_spans, test.split_spans) == ((Span(0, 0.5, "train"),), (Span(0, 1, "test"),))
-    assert test.segments == (Span(0.125, 0.875, "Take cup,bowl"),)
+    assert test.segments == (Span(0.125, 0.875, "Take cup,bowl", split="test"),)
     for recording in (test, read_gaze_for(video, egtea_folder / "gaze_data" / f"{SESSION}.txt")):
         assert_gaze(recording, np.arange(24) / 24, [[(22 + frame) / 1280, 0.5] for frame in range(24)])
 

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gazecast.core.errors import GazecastError
 from gazecast.data.formats.pupil_events import paired_events
 from gazecast.data.recording import Span
-from gazecast.errors import GazecastError
 from tests.data.generated import read_all, read_one, write, write_plain
 
 AGGREGATED = "Observation id,Media file,Total length,Subject,Behavior,Behavior type,Start (s),Stop (s),Duration (s)"

@@ -1,4 +1,5 @@
 import csv
+import gzip
 import json
 import signal
 import subprocess
@@ -7,13 +8,13 @@ import sys
 import numpy as np
 import pytest
 
-from gazecast.config import DataConfig
+from gazecast.core.errors import GazecastError
+from gazecast.core.sections import DataSettings
+from gazecast.core.storage import Folder
 from gazecast.data import shard as shard_module
-from gazecast.data.inspection import inspect_store
 from gazecast.data.prepare import open_store, prepare
-from gazecast.data.video import decode
-from gazecast.errors import GazecastError
-from gazecast.storage import Folder
+from gazecast.data.video.reader import decode
+from gazecast.report.inspection import inspect_store
 from tests.data.generated import grey_frames, index_of, prepared, write, write_images, write_plain, write_video
 
 
@@ -53,7 +54,7 @@ def test_preparing_again_redoes_only_what_changed(tmp_path, decoded):
     write_video(tmp_path / "b.mp4", 14)
     assert prepared(tmp_path).shards[1].steps == 14
     assert decoded[2:] == ["b.mp4"]
-    assert len(list((tmp_path / "store" / "frames").iterdir())) == 2
+    assert len(list(tmp_path.glob("store/frames/*-64.arrow"))) == 2
 
 
 def test_a_bad_recording_fails_the_command_and_the_others_stay_prepared(tmp_path, decoded):
@@ -71,12 +72,12 @@ import os, signal, sys
 from gazecast.cli import main
 from gazecast.data import shard
 
-def write_rows(path, rows, *rest):
+def write_track(path, rows, *rest):
     next(rows)
     path.write_bytes(b"half")
     os.kill(os.getpid(), signal.SIGKILL)
 
-shard.write_rows = write_rows
+shard.write_track = write_track
 main()
 """
 
@@ -88,7 +89,7 @@ def test_a_killed_prepare_leaves_the_store_as_it_was(tmp_path):
     write_plain(tmp_path, frames=14)
     line = [sys.executable, "-c", KILLED_WHILE_WRITING, "prepare", tmp_path, "--out", tmp_path / "store", "--fps", "10"]
     assert subprocess.run(line, capture_output=True).returncode == -signal.SIGKILL
-    after = open_store(DataConfig(str(tmp_path / "store")))
+    after = open_store(DataSettings(path=str(tmp_path / "store")))
     assert after.shards == before.shards and index_of(after.frames().take(np.array([9]))) == 9
     assert index_of(prepared(tmp_path).frames().take(np.array([13]))) == 13
     assert not list((tmp_path / "store").rglob(".partial*"))
@@ -134,14 +135,14 @@ def test_times_in_the_wrong_unit_are_warned_of(tmp_path, caplog):
 def test_a_folder_with_other_files_is_not_made_a_store(tmp_path):
     write_plain(tmp_path)
     with pytest.raises(GazecastError, match="holds other files"):
-        prepare(tmp_path, Folder(tmp_path), DataConfig())
+        prepare(tmp_path, Folder(tmp_path), DataSettings())
 
 
 def test_preparing_imports_nothing_heavy(tmp_path):
     write_plain(tmp_path)
     program = (
-        "import sys; from gazecast.config import DataConfig; from gazecast.data.prepare import open_store;"
-        "open_store(DataConfig(sys.argv[1])); print({'torch', 'ray', 'av', 'decord'} & sys.modules.keys())"
+        "import sys; from gazecast.core.sections import DataSettings; from gazecast.data.prepare import open_store;"
+        "open_store(DataSettings(path=sys.argv[1])); print({'torch', 'ray', 'av', 'decord'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True).strip() == "set()"
 
@@ -171,6 +172,72 @@ def test_inspect_exports_and_draws_the_gaze(tmp_path, command):
         ["'=Café 1", "3", "0.3", "", "0.75", "0.75"],
     ]
     frames = np.array(list(decode(tmp_path / "seen" / "=Café 1.overlay.mp4", np.arange(10))), int)
-    red = np.argwhere(frames[..., 0] - frames[..., 1] > 100)
-    np.testing.assert_allclose(red.mean(axis=0), [3, 270, 360], atol=2)
-    assert set(red[:, 0]) == {3}
+    ring = np.argwhere(frames[..., 1] - frames[..., 0] > 100)
+    np.testing.assert_allclose(ring.mean(axis=0), [3, 270, 360], atol=2)
+    assert set(ring[:, 0]) == {3}
+
+
+@pytest.mark.parametrize(
+    ("column", "unit", "has_video", "advice"),
+    [
+        ("time_ms", 1, True, "name the column time_s"),
+        ("time_ms", 1, False, "name the column time_s"),
+        ("time_s", 1e3, True, "milliseconds"),
+        ("time_s", 1e3, False, "milliseconds"),
+        ("time_s", 1e6, True, "microseconds"),
+        ("time_s", 10, True, "frame numbers"),
+    ],
+)
+def test_gaze_in_another_unit_of_time_is_refused_with_the_likely_one(tmp_path, column, unit, has_video, advice):
+    if has_video:
+        write_video(tmp_path / "a.mp4", 100)
+    write(tmp_path / "a.gaze.csv", f"{column},x_norm,y_norm", *(f"{unit * i / 10:g},0.5,0.5" for i in range(100)))
+    with pytest.raises(GazecastError, match=rf"a\.gaze\.csv: .*{advice}"):
+        prepared(tmp_path)
+
+
+def test_minus_one_is_lost_gaze(tmp_path):
+    write_video(tmp_path / "a.mp4")
+    write(tmp_path / "a.gaze.csv", "frame,x,y", "0,9,9", "1,-1,-1", "2,-1,-1")
+    assert prepared(tmp_path).shards[0].facts["dropped"] == {"lost": 2}
+
+
+def test_a_video_without_gaze_is_a_recording(tmp_path):
+    write_plain(tmp_path)
+    write_video(tmp_path / "b.mp4", 12)
+    write(tmp_path / "b.labels.csv", "start_s,end_s,label", "0,1,pour")
+    shards = prepared(tmp_path).shards
+    assert [(shard.name, shard.has_gaze, shard.has_labels) for shard in shards] == [
+        ("a", True, False),
+        ("b", False, True),
+    ]
+
+
+def test_unknown_columns_of_the_sheet_are_named(tmp_path):
+    write_plain(tmp_path)
+    write(tmp_path / "recordings.csv", "name,participant,set", "a,ann,test")
+    assert "participant, set are not used" in inspect_store(prepared(tmp_path)).notes[0]
+
+
+def test_raw_gaze_is_kept_on_its_own_clock(tmp_path):
+    times = np.arange(500) / 500
+    write_video(tmp_path / "a.mp4")
+    write(tmp_path / "a.gaze.csv", "time_s,x_norm,y_norm", *(f"{time},{time},0.5" for time in times))
+    store = prepared(tmp_path)
+    samples = store.shards[0].read_samples(store.folder, store.fps)
+    np.testing.assert_allclose([samples.time_s, samples.xy[:, 0]], [times, times], atol=1e-6)
+
+
+def test_kept_frames_have_the_videos_aspect_and_stand_in_for_it(tmp_path):
+    write_video(tmp_path / "data/a.mp4", grey_frames(10, (320, 160)))
+    store = prepare(tmp_path / "data", Folder(tmp_path / "store"), DataSettings(fps=10), size=128)
+    (tmp_path / "data/a.mp4").unlink()
+    assert store.shards[0].kept_size == (256, 128)
+    frames = store.frames((192, 96)).take(np.arange(10))
+    assert frames.shape == (10, 96, 192, 3) and list(map(index_of, frames)) == list(range(10))
+
+
+def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path):
+    (tmp_path / "gazedata.gz").write_bytes(gzip.compress(b" " * 10**7) * 101)
+    with pytest.raises(GazecastError, match="limit of 1 GB"):
+        prepared(tmp_path)

@@ -5,11 +5,11 @@ import tarfile
 import numpy as np
 import pytest
 
+from gazecast.core.errors import GazecastError
 from gazecast.data.formats import read_gaze_for
 from gazecast.data.formats.boris import read_boris
 from gazecast.data.formats.elan import read_elan
 from gazecast.data.recording import Span
-from gazecast.errors import GazecastError
 from tests.data.generated import read_all, read_one, write
 
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from gazecast.core.errors import GazecastError
 from gazecast.data import formats
 from gazecast.data.formats import Format, Source, read_gaze_for, register, tree
 from gazecast.data.recording import Gaze, Recording
-from gazecast.errors import GazecastError
 from tests.data.generated import read_all, read_one, write, write_plain, write_video
 
 GAZE = ("time_s,x_norm,y_norm", "0.5,0.25,0.75")

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gazecast.csv_files import write_csv
+from gazecast.core.csv_files import write_csv
+from gazecast.core.errors import GazecastError
 from gazecast.data.formats.plain import LABEL_COLUMNS, read_gaze, read_labels
 from gazecast.data.formats.sheet import SheetRow
 from gazecast.data.tables import read_columns
-from gazecast.errors import GazecastError
 
 SAVED_AS = {
     "plain": "time_s,x,y\n0.5,10.5,20\n1,,\n1.5,30,40\n",

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gazecast.core.errors import GazecastError
 from gazecast.data.formats import read_gaze_for
 from gazecast.data.formats.lens import field_of_view
 from gazecast.data.recording import Event, Span
-from gazecast.errors import GazecastError
 from tests.data.generated import assert_gaze, index_of, prepared, read_all, read_one, write, write_video
 
 PINHOLE = [[320, 0, 320], [0, 240, 240], [0, 0, 1]]  # 90 degrees each way at 640x480

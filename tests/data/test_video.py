@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gazecast.data import decoder
-from gazecast.data.video import decode, probe
-from gazecast.errors import GazecastError
+from gazecast.core.errors import GazecastError
+from gazecast.data.video import decoder
+from gazecast.data.video.reader import decode, probe
 from tests.data.generated import grey_frames, index_of, noise_frames, prepared, write, write_images, write_video
 
 

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 import torch
 
+from gazecast.core import maps
 from gazecast.evaluation import metrics
 from gazecast.evaluation.fitting import CalibrationFit
 from gazecast.evaluation.protocols import PROTOCOLS, Truth
 from gazecast.evaluation.scoring import GazeScores, Scores
-from gazecast.evaluation.summary import summarise
-from gazecast.models import maps
+from gazecast.evaluation.summary import tabulate
+from tests.tiny import ALONE
 
 UNIFORM = torch.full((64, 64), maps.LOG_UNIFORM)
 
@@ -93,7 +94,7 @@ def test_lost_gaze_is_left_out_and_step_0_is_kept_apart(quarter):
     metric = GazeScores(PROTOCOLS["default"], blocks=2, steps=3)
     metric.update(metric.of_samples(quarter.log().expand(2, 3, -1, -1), truth_of(gaze)), torch.tensor([0, 1]))
     scores = Scores(metric.protocol, metric.keys, {"row": metric.compute().numpy()}, "recordings", 2)
-    row = summarise(scores, "", fps=12).row("row")
+    row = tabulate(scores, "", fps=12).row("row")
     assert (row["samples"], row["step_0"]["auc"], row["auc"]) == (3, 0.875, (0.875 + 0.375) / 2)
 
 
@@ -124,7 +125,7 @@ def test_calibration_finds_the_temperature_and_tells_a_gain_from_none(informativ
     across, down = maps.bell(centres, 0.1).log().unbind(-2)
     too_sharp = 3 * (down[..., None] + across[..., None, :])
     gaze = (centres + 0.1 * torch.randn(400, 2, 2)).clamp(0, 1) if informative else torch.rand(400, 2, 2)
-    metric = CalibrationFit(2, torch.device("cpu"))
+    metric = CalibrationFit(2, ALONE)
     metric.update(metric.digest(too_sharp, None, UNIFORM, gaze, torch.arange(2), torch.arange(400) // 40))
     fit = metric.fit()
     assert fit.beats_floor == informative

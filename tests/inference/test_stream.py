@@ -9,21 +9,20 @@ import timm
 import torch
 from timm.models import save_for_hf
 
+import gazecast
 from gazecast import GazecastError, Stream
-from gazecast.config import DataConfig
-from gazecast.data.batches import Batcher
-from gazecast.data.prepare import open_store
-from gazecast.data.splits import split_store
-from gazecast.data.video import decode, probe
+from gazecast.core.devices import CPU
+from gazecast.core.outputs import OutputFile
+from gazecast.core.runs import WEIGHTS, Run
+from gazecast.data.batches import SplitReader
+from gazecast.data.video.reader import decode, probe
 from gazecast.data.windows import Windows
-from gazecast.evaluation.evaluate import Bench
 from gazecast.inference.export import export_onnx
-from gazecast.inference.predict import predict_video
 from gazecast.models.calibration import Calibration
-from gazecast.runs import WEIGHTS, Run
-from gazecast.training.gaze import train_gaze_weights
+from gazecast.models.loading import load_forecaster
+from tests import tiny
+from tests.data.generated import split_of
 
-CPU = torch.device("cpu")
 KINDS = ["frame", "video", "gaze", "video+gaze"]
 
 
@@ -31,7 +30,7 @@ def without_fallback(run, folder):
     """A copy of a run in which every row shows its network, however little that has learnt."""
     copy = Run(shutil.copytree(str(run), folder))
     weights = copy.load_tensors(WEIGHTS)
-    fresh = Calibration(copy.config.model.horizon).state_dict()
+    fresh = Calibration(tiny.settings_of(copy).model.horizon).state_dict()
     copy.save_tensors(
         WEIGHTS, weights | {key: fresh[key.rpartition(".")[2]] for key in weights if key.startswith("calibration.")}
     )
@@ -43,19 +42,21 @@ def run(trained, tmp_path_factory):
     return without_fallback(trained, tmp_path_factory.mktemp("stream") / "run")
 
 
-def first_windows(count):
-    return Windows(np.arange(count), np.zeros(count, int))
+def first_steps(run, count):
+    """A batch of the store's first windows, and what evaluation makes of it."""
+    lineup = tiny.lineup_of(run)
+    batch = lineup.evaluator.reader.batch(Windows.at(np.arange(count)))
+    return batch, dict(lineup.predictor()(batch))
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_pushing_gives_the_numbers_of_batch_evaluation(kind, run, store):
-    bench, stream = Bench.of_run(run, run.config, store, CPU), Stream(str(run), kind, "cpu")
-    inputs = bench.batcher.inputs(first_windows(20))
+def test_pushing_gives_the_numbers_of_batch_evaluation(kind, run):
+    stream, (batch, expected) = Stream(run, kind, "cpu"), first_steps(run, 20)
     pushed = [
         stream.push(frames[0].numpy(), past[0].numpy()).log_density
-        for frames, past in zip(inputs.frames, inputs.past_gaze, strict=True)
+        for frames, past in zip(batch.frames, batch.past_gaze, strict=True)
     ]
-    np.testing.assert_allclose(pushed, bench.rows()[f"model/{kind}"](inputs), atol=1e-3)
+    np.testing.assert_allclose(pushed, expected[f"model/{kind}"], atol=1e-3)
 
 
 def test_nothing_after_step_0_changes_a_prediction(run, scene, tmp_path):
@@ -78,17 +79,18 @@ def test_nothing_after_step_0_changes_a_prediction(run, scene, tmp_path):
         np.savetxt(
             folder / "a.gaze.csv", np.c_[times, places], delimiter=",", header="time_s,x_norm,y_norm", comments=""
         )
-        batcher = Batcher.open(split_store(open_store(DataConfig(str(folder))), DataConfig()), CPU, video=True)
-        forecaster, inputs = run.load_forecaster(CPU), batcher.inputs(first_windows(32))
-        rows = forecaster.rows() | {"last-gaze": forecaster.baselines.around_last_gaze}
-        predictions.append({name: row(inputs) for name, row in rows.items()})
+        forecaster = load_forecaster(run, CPU)
+        batch = SplitReader(split_of(folder), CPU, forecaster.network.window).batch(Windows.at(np.arange(32)))
+        predictions.append(
+            dict(forecaster.predictor()(batch)) | {"last-gaze": forecaster.baselines.around_last_gaze(batch)}
+        )
     for name, before in predictions[0].items():
         assert torch.equal(before[:31], predictions[1][name][:31]), name
         assert not torch.equal(before[31], predictions[1][name][31]), name
 
 
 def test_a_region_holds_its_probability_and_no_more(run):
-    forecast = Stream(str(run)).push(np.zeros((48, 80, 3), np.uint8), (0.3, 0.4))
+    forecast = Stream(run).push(np.zeros((48, 80, 3), np.uint8), (0.3, 0.4))
     inside = np.where(forecast.region(0.8), forecast.density, np.nan)
     held, lowest = np.nansum(inside, (1, 2)), np.nanmin(inside, (1, 2))
     assert (held > 0.7999).all() and (held - lowest < 0.8001).all()
@@ -96,24 +98,33 @@ def test_a_region_holds_its_probability_and_no_more(run):
 
 
 def test_in_a_blink_step_0_takes_the_map_of_step_1(run):
-    stream = Stream(str(run), "gaze")
+    stream = Stream(run, "gaze")
     seen, lost = stream.push(None, (0.3, 0.4)).log_density, stream.push(None, None).log_density
     assert (lost[0] == lost[1]).all() and not (seen[0] == seen[1]).all()
 
 
-def test_pixels_for_gaze_and_floats_for_frames_are_refused(run):
-    stream, frame = Stream(str(run)), np.zeros((48, 80, 3), np.uint8)
-    with pytest.raises(GazecastError, match="0-1"):
-        stream.push(frame, (40, 20))
-    with pytest.raises(GazecastError, match="uint8"):
-        stream.push(frame / 255)
+@pytest.mark.parametrize(
+    ("frame", "gaze", "message"),
+    [
+        (np.zeros((48, 80, 3), np.uint8), (40, 20), "0-1"),
+        (np.zeros((48, 80, 3), np.uint8), "left", "0-1"),
+        (np.zeros((48, 80, 3), np.uint8), (0.1, 0.2, 0.3), "0-1"),
+        (np.zeros((48, 80, 3)), None, "uint8"),
+        (np.zeros((0, 0, 3), np.uint8), None, "uint8"),
+        (None, (0.1, 0.2), "uint8"),
+    ],
+)
+def test_a_bad_push_is_refused_and_leaves_no_trace(frame, gaze, message, run):
+    stream, good = Stream(run), np.full((48, 80, 3), 90, np.uint8)
+    with pytest.raises(GazecastError, match=message):
+        stream.push(frame, gaze)
+    np.testing.assert_array_equal(stream.push(good).log_density, Stream(run).push(good).log_density)
 
 
 def test_predict_writes_places_maps_and_an_overlay(command, run, scene, store, tmp_path):
     video = scene / "sim01-bright.mp4"
     command("gazecast", "predict", run, video, "--out", "out", "--gaze", video.with_suffix(".gaze.csv"), "--maps")
-    bench = Bench.of_run(run, run.config, store, CPU)
-    expected = bench.rows()["model/video+gaze"](bench.batcher.inputs(first_windows(20)))
+    expected = first_steps(run, 20)[1]["model/video+gaze"]
     saved = np.load(tmp_path / "out/maps.npy")
     np.testing.assert_allclose(saved[:20], expected, atol=0.05)
     rows = list(csv.DictReader((tmp_path / "out/gaze.csv").read_text().splitlines()))
@@ -126,31 +137,29 @@ def test_predict_writes_places_maps_and_an_overlay(command, run, scene, store, t
     assert len(probe(tmp_path / "out/overlay.mp4").frame_times_s) == len(probe(video).frame_times_s)
 
 
-def test_predict_does_not_overwrite_a_trackers_gaze_file(run, scene, tmp_path):
-    (tmp_path / "gaze.csv").write_text("section id,recording id\n")
-    with pytest.raises(GazecastError, match="would be overwritten"):
-        predict_video(Stream(str(run)), scene / "sim01-dim.mp4", tmp_path, None, None, False)
+def test_predict_says_when_it_gives_a_baselines_places(scene, tmp_path, caplog):
+    run = tiny.train_gaze(scene, tmp_path / "run", {"model.inputs": "frame", "train.learning_rate": 1e-9})
+    caplog.clear()
+    gazecast.predict(run, scene / "sim01-dim.mp4", tmp_path / "out", overlay=False)
+    assert "did not clearly beat prior" in caplog.text
 
 
 @pytest.mark.parametrize("kind", ["frame", "video+gaze"])
-def test_onnx_equals_torch(kind, run, store, tmp_path):
-    names = export_onnx(run, tmp_path / "model.onnx", kind)
-    session, bench = onnxruntime.InferenceSession(tmp_path / "model.onnx"), Bench.of_run(run, run.config, store, CPU)
+def test_onnx_equals_torch(kind, run, tmp_path):
+    names = export_onnx(run, OutputFile(tmp_path / "model.onnx", "export"), kind)
+    session, (batch, expected) = onnxruntime.InferenceSession(tmp_path / "model.onnx"), first_steps(run, 41)
     for position in (0, 40):
-        inputs = bench.batcher.inputs(first_windows(41)[position : position + 1])
-        (output,) = session.run(None, {name: getattr(inputs, name).numpy() for name in names})
-        np.testing.assert_allclose(output, bench.forecaster(inputs, kind), atol=2e-3)
+        (output,) = session.run(None, {name: getattr(batch, name)[position, None].numpy() for name in names})
+        np.testing.assert_allclose(output[0], expected[f"model/{kind}"][position], atol=2e-3)
 
 
-def test_a_run_carries_its_pretrained_encoder(tiny, store, scene, tmp_path):
+def test_a_run_carries_its_pretrained_encoder(scene, tmp_path):
     save_for_hf(timm.create_model("test_convnext"), tmp_path / "encoder", safe_serialization=True)
-    train_gaze_weights(
-        tiny(settings={"model.encoder": tmp_path / "encoder", "model.inputs": "frame"}), store, Run(tmp_path / "run")
-    )
+    run = tiny.train_gaze(scene, tmp_path / "run", {"model.encoder": tmp_path / "encoder", "model.inputs": "frame"})
     shutil.rmtree(tmp_path / "encoder")
-    run = without_fallback(Run(tmp_path / "run"), tmp_path / "copy")
-    predict_video(Stream(str(run)), scene / "sim01-bright.mp4", tmp_path, None, None, save_maps=True)
-    bench = Bench.of_run(run, run.config, store, CPU)
-    inputs, row = bench.batcher.inputs(first_windows(10)), bench.rows()["model/frame"]
-    np.testing.assert_allclose(np.load(tmp_path / "maps.npy")[:10], row(inputs), atol=0.02)
-    assert not torch.equal(row(inputs), row(inputs._replace(features=-inputs.features)))
+    run = without_fallback(run, tmp_path / "copy")
+    gazecast.predict(run, scene / "sim01-bright.mp4", tmp_path, overlay=False, maps=True)
+    batch, expected = first_steps(run, 10)
+    np.testing.assert_allclose(np.load(tmp_path / "maps.npy")[:10], expected["model/frame"], atol=0.02)
+    other = load_forecaster(run, CPU)(batch._replace(features=-batch.features), "frame")
+    assert not torch.allclose(other, expected["model/frame"])

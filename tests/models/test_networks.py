@@ -5,27 +5,30 @@ import pytest
 import torch
 from torch import nn
 
-from gazecast.config import FusionRule, ModelConfig
-from gazecast.data.batches import FRAME_LAGS, GAZE_HISTORY, Inputs
-from gazecast.models import maps
-from gazecast.models.dfg import DFG
+from gazecast.core import maps
+from gazecast.core.batch import Batch
+from gazecast.models.dfg.fusion import Fusion
+from gazecast.models.dfg.quick_layers import Upsample
 from gazecast.models.folding import fold_batch_norm
-from gazecast.models.forecaster import build_network
-from gazecast.models.fusion import Fusion
-from gazecast.models.network import View
-from gazecast.models.quick_layers import Upsample
-from gazecast.presets import preset
+from gazecast.models.interface import FRAME_LAGS, View
+from gazecast.models.loading import build_model
+from gazecast.models.settings import FusionRule, ModelSettings
+from tasks.gaze.settings import preset
 
 
-def random_view(batch=2):
-    frames = torch.randint(256, (batch, len(FRAME_LAGS), 64, 64, 3), dtype=torch.uint8)
-    inputs = Inputs(torch.arange(batch), torch.rand(batch, GAZE_HISTORY, 2), frames, None)
-    return View.of(inputs, torch.full((64, 64), maps.LOG_UNIFORM))
+def build(network, width, length, **settings):
+    return build_model(ModelSettings(network=network, width=width, horizon=4, output_length=length, **settings), 12)
+
+
+def random_view(size=2):
+    frames = torch.randint(256, (size, len(FRAME_LAGS), 64, 64, 3), dtype=torch.uint8)
+    batch = Batch(torch.arange(size), torch.rand(size, 256, 2), frames, None)
+    return View.of(batch, torch.full((64, 64), maps.LOG_UNIFORM))
 
 
 def test_the_paper_preset_has_the_published_size():
     with torch.device("meta"):
-        network = DFG(preset("dfg-paper").model)
+        network = build_model(preset("dfg-paper").model, 12)
         parts = network.encoder, network.foreground, network.background, network.saliency, network.prior
         counts = [
             sum(weight.numel() for weight in part.parameters()) for part in (*parts, network.make_discriminator())
@@ -37,16 +40,18 @@ def test_the_paper_preset_has_the_published_size():
 @pytest.mark.parametrize("length", [5, 37])
 @pytest.mark.parametrize("name", ["dfg", "dfg-fast"])
 def test_any_output_length_works(name, length, two_streams):
-    network = build_network(ModelConfig(name, 2, 4, length, two_streams=two_streams))
-    generated, pathways = network(random_view(), ["frame"], torch.arange(length))
+    network = build(name, 2, length, two_streams=two_streams)
+    generated, pathways = network.anticipate(random_view(), ["frame"], torch.arange(length))
     assert [tuple(log_maps.shape) for log_maps in pathways["frame"]] == [(2, length, 64, 64)] * 2
     assert generated.video.shape[:3] == (2, 3, length)
     assert network.make_discriminator()(generated.video).shape == (2,)
 
 
 def test_the_saliency_relu_starts_alive():
-    network = build_network(ModelConfig("dfg", 4, 8, 8))
-    assert (network(random_view(), ["frame"], torch.arange(8)).pathways["frame"].saliency > 0).float().mean() > 0.99
+    network = build("dfg", 4, 8)
+    assert (
+        network.anticipate(random_view(), ["frame"], torch.arange(8)).pathways["frame"].dfg_g > 0
+    ).float().mean() > 0.99
 
 
 def test_thin_upsampling_has_the_outputs_and_gradients_of_the_plain_layer():
@@ -62,13 +67,13 @@ def test_thin_upsampling_has_the_outputs_and_gradients_of_the_plain_layer():
 
 @pytest.mark.parametrize("name", ["dfg", "dfg-fast"])
 def test_folding_batch_norm_changes_no_output(name):
-    network, view, steps = build_network(ModelConfig(name, 4, 8, 8)), random_view(), torch.arange(8)
+    network, view, steps = build(name, 4, 8), random_view(), torch.arange(8)
     for parameter in network.parameters():
         parameter.data += 0.05 * torch.randn_like(parameter)
-    network(view, network.kinds[-1:], steps)
+    network.anticipate(view, network.kinds[-1:], steps)
     folded = copy.deepcopy(network.eval())
     fold_batch_norm(folded)
-    outputs = [model(view, network.kinds[-1:], steps).pathways for model in (network, folded)]
+    outputs = [model.anticipate(view, network.kinds[-1:], steps).pathways for model in (network, folded)]
     assert not any(isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d) for module in folded.modules())
     torch.testing.assert_close(*outputs, atol=1e-3, rtol=1e-3)
 

@@ -1,111 +1,184 @@
 import json
 import shutil
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
-from gazecast.config import DataConfig, updated
+import gazecast
+from gazecast import GazecastError
 from gazecast.data.formats.plain import read_labels
-from gazecast.data.prepare import open_store
-from gazecast.data.recording import Span
-from gazecast.data.splits import split_store
-from gazecast.errors import GazecastError
-from gazecast.inference.video_steps import VideoSteps
-from gazecast.runs import WEIGHTS, Run
-from gazecast.team import Team
-from tasks.activity import timeline
-from tasks.activity.anticipated import CrossFitted, check_gaze_run, half_runs
-from tasks.activity.arm import build_task
-from tasks.activity.classifier import build_classifier
-from tasks.activity.clips import Clips
-from tasks.activity.comparison import arms_for, compare
-from tasks.activity.config import ActivityConfig, ClassifierConfig
-from tasks.activity.labels import Labels, Segments, labels_of
-from tasks.activity.scores import activity_scores, majority_scores
+from gazecast.data.video.writer import video_writer
+from gazecast.models.activity.classifier import build_classifier
+from gazecast.models.activity.interface import Clips
+from gazecast.models.activity.settings import ClassifierSettings
+from tasks.activity.anticipated import CrossFitted, half_runs
+from tests import tiny
+from tests.data.generated import wander, write
 
-QUICK = {"train.steps": 6, "train.batch_size": 4, "train.validation_windows": 16, "activity.width": 4, "data.fps": 12}
+ARMS = ["none", "center", "anticipated", "true"]
+LEARNING = {"activity.width": 8, "activity.clip_frames": 4, "train.steps": 120, "train.batch_size": 16}
+LEARNING |= {"train.validation_windows": 128, "train.validate_every": 60}
+
+
+def write_moving_square(folder, name, seed):
+    """Nine bouts of 2 s, in which a square moves across, moves down or, without a label, rests."""
+    random, place, lines = np.random.default_rng(seed), np.array([20, 20]), ["start_s,end_s,label"]
+    moves = {"": (0, 0), "across": (0, 3), "down": (3, 0)}
+    labels = [label for _ in range(3) for label in (*random.permutation(["across", "down"]), "")]
+    scene = random.integers(60, size=(8, 8, 3), dtype=np.uint8).repeat(8, 0).repeat(8, 1)
+    with video_writer(folder / f"{name}.mp4", 12) as add:
+        for number, label in enumerate(labels):
+            lines += [f"{2 * number},{2 * number + 2},{label}"] if label else []
+            for _ in range(24):
+                place, square = place + moves[label], np.zeros((64, 64, 1), bool)
+                square[:16, :16] = True
+                add(np.where(np.roll(square, place, (0, 1)), 255, scene))
+    write(folder / f"{name}.labels.csv", *lines)
 
 
 @pytest.fixture(scope="module")
-def compared(trained, scene, store, tmp_path_factory):
-    run = Run(tmp_path_factory.mktemp("activity") / "run")
-    limited = {"train.steps": 10**6, "train.minutes": 0.01, "data.path": scene, "activity.gaze_run": trained}
-    return run, compare(updated(ActivityConfig(), QUICK | limited), arms_for("all", False, store), 1, store, run)
+def squares(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("squares")
+    for seed, name in enumerate("abcde"):
+        write_moving_square(folder, name, seed)
+    write(folder / "recordings.csv", "name,split", "d,val", "e,test")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def learnt(squares, tmp_path_factory):
+    return tiny.train_activity(squares, tmp_path_factory.mktemp("learnt") / "run", LEARNING | {"activity.gaze": None})
+
+
+@pytest.fixture(scope="module")
+def compared(trained, scene, tmp_path_factory):
+    settings = {"activity.gaze": "all", "activity.gaze_run": trained, "train.steps": 10**6}
+    return tiny.train_activity(scene, tmp_path_factory.mktemp("compared") / "run", settings, minutes=0.01)
+
+
+def labels_by_step(path, steps, fps=12):
+    labels = np.full(steps, "background", object)
+    for span in read_labels(path):
+        labels[int(np.ceil(span.start_s * fps - 0.01)) : int(np.ceil(span.end_s * fps - 0.01))] = span.label
+    return labels
+
+
+def test_the_classifier_learns_motion_from_videos_without_gaze(learnt):
+    majority, model = learnt.result.rows
+    assert (model["name"], model["top1"], majority["top1"]) == ("none", 1, 0.5)
+    assert model["timeline_accuracy"] > 0.85 > 0.4 > majority["timeline_accuracy"]
+    assert model["f1_50"] > 0.8 and "gaze" not in learnt.result.notes[0]
+
+
+def test_a_timeline_leaves_the_background_out_and_is_the_one_that_the_table_scored(learnt, squares, tmp_path):
+    gazecast.predict(learnt, squares / "e.mp4", tmp_path, overlay=False)
+    predicted, true = (labels_by_step(path, 18 * 12) for path in (tmp_path / "timeline.csv", squares / "e.labels.csv"))
+    assert {span.label for span in read_labels(tmp_path / "timeline.csv")} == {"across", "down"}
+    assert (predicted == true).mean() == pytest.approx(learnt.result.row("none")["timeline_accuracy"])
+
+
+def test_fine_tuning_keeps_each_class_under_its_name_when_one_is_added(learnt, squares, tmp_path):
+    data = shutil.copytree(squares, tmp_path / "data")
+    with (data / "a.labels.csv").open("a") as labels:
+        labels.write("4,5,a pause\n")
+    settings = {"train.steps": 1, "train.validation_windows": 64}
+    run = gazecast.train(data, "activity", init=learnt, out=tmp_path / "run", settings=settings)
+    assert run.child("none").description["classes"] == {"": ["a pause", "across", "down", "background"]}
+    assert run.result.row("none")["top1"] == 1
+
+
+def test_each_tier_gets_a_head_a_row_and_a_timeline(squares, tmp_path):
+    data = shutil.copytree(squares, tmp_path / "data")
+    for path in data.glob("*.labels.csv"):
+        moves = [f"{line},move" for line in path.read_text().splitlines()[1:]]
+        write(path, "start_s,end_s,label,tier", *moves, "0,9,early,time", "9,18,late,time")
+    run = tiny.train_activity(data, tmp_path / "run")
+    assert [row["name"] for row in run.result.rows] == ["majority/move", "none/move", "majority/time", "none/time"]
+    assert set(tiny.history(run.child("none"))[0]["loss"]) == {"move", "time"}
+    gazecast.predict(run, data / "e.mp4", tmp_path / "out", overlay=False)
+    spans = read_labels(tmp_path / "out/timeline.csv")
+    assert {span.label for span in spans if span.tier == "time"} & {"early", "late"}
+    assert {span.label for span in spans if span.tier == "move"} <= {"across", "down"}
+
+
+def test_folds_test_on_every_recording_once(squares, tmp_path):
+    run = tiny.train_activity(squares, tmp_path / "run", {"data.folds": 2})
+    first, second = (tiny.names_in(tiny.job_of(run.child(f"fold-{number}")).split, "test") for number in (1, 2))
+    assert sorted([*first, *second]) == list("abcde") and "30 segments" in run.result.table.title
 
 
 def test_all_arms_train_equally_long_and_stand_beside_the_majority(compared):
-    run, result = compared
-    assert [row["name"] for row in result.table.rows] == ["majority", "none", "center", "anticipated", "true"]
-    assert (
-        len({run.folder.read_json(f"{arm}/scores.json")["steps"] for arm in ("none", "center", "anticipated", "true")})
-        == 1
-    )
-    assert all(0 <= row[key] <= 1 for row in result.table.rows for key in ("top1", "mean_class_accuracy", "frame_top1"))
+    assert [row["name"] for row in compared.result.rows] == ["majority", *ARMS]
+    assert len({len(tiny.history(compared.child(arm))) for arm in ARMS}) == 1
+    assert gazecast.evaluate(compared).rows == compared.result.rows
 
 
 def test_the_command_trains_its_own_gaze_model_and_then_labels_a_video(command, scene, tmp_path):
-    flags = [word for key, value in QUICK.items() for word in ("--set", f"{key}={value}")]
-    command(
-        "tasks.activity",
-        "--data",
-        scene,
-        "--gaze",
-        "anticipated",
-        "--out",
-        "run",
-        "--json",
-        "a.json",
-        *flags,
-        "--set",
-        "evaluation.calibration_windows=8",
-    )
+    flags = tiny.flags(tiny.ACTIVITY | {"activity.gaze": "anticipated", "evaluation.calibration_windows": 8})
+    command("tasks.activity", "--data", scene, "--out", "run", "--json", "a.json", *flags)
     assert [row["name"] for row in json.loads((tmp_path / "a.json").read_text())["rows"]] == ["majority", "anticipated"]
     shutil.rmtree(tmp_path / "run/gaze-run")
-    command("gazecast", "predict", "run", scene / "sim01-dim.mp4", "--out", "out")
-    spans = read_labels(tmp_path / "out/timeline.csv")
-    assert spans[0].start_s == 0 and spans[-1].end_s > 10 and (tmp_path / "out/overlay.mp4").exists()
+    command("gazecast", "label", "run", scene / "sim01-dim.mp4", "--out", "out")
+    assert read_labels(tmp_path / "out/timeline.csv") and (tmp_path / "out/overlay.mp4").exists()
 
 
 @pytest.mark.parametrize("arm", ["anticipated", "true"])
-def test_labelling_a_video_gives_the_probabilities_of_evaluation(arm, compared, scene, store):
-    run = Run(f"{compared[0]}/{arm}")
-    config = run.read_config(ActivityConfig(), "activity")
-    task, _ = build_task(config, store, run, Team(torch.device("cpu")))
-    task.network.load_state_dict(run.load_tensors(WEIGHTS))
-    steps = VideoSteps(scene / "sim01-bright.mp4", 12, scene / "sim01-bright.gaze.csv" if arm == "true" else None)
-    streamed = np.concatenate(list(timeline._probabilities(run, config.activity, steps)))
-    expected = task.probabilities(task.network.eval(), np.arange(len(streamed)))[:, : task.labels.trained]
-    np.testing.assert_allclose(streamed, expected, atol=1e-4)
+def test_labelling_a_video_gives_the_timeline_of_evaluation(arm, compared, scene, tmp_path):
+    run, split = compared.child(arm), tiny.job_of(compared).split
+    saved, shard = run.load_tensors("probabilities.safetensors"), split.shards_in("test")[0]
+    gaze = scene / f"{shard.name}.gaze.csv" if arm == "true" else None
+    gazecast.predict(run, scene / f"{shard.name}.mp4", tmp_path, gaze=gaze, overlay=False)
+    expected = np.array(run.description["classes"][""])[saved["timeline/0"][: shard.steps]]
+    assert labels_by_step(tmp_path / "timeline.csv", shard.steps).tolist() == expected.tolist()
+    first = (tmp_path / "timeline.csv").read_text().splitlines()[1].split(",")
+    steps = slice(round(12 * float(first[0])), round(12 * float(first[1])))
+    chosen = saved["steps/0"][steps, saved["timeline/0"][steps.start]]
+    assert float(first[4]) == pytest.approx(chosen.mean().item(), abs=1e-3)
 
 
-def test_joint_training_reports_both_tasks_against_training_apart(scene, store, tmp_path):
-    settings = QUICK | {
-        "data.path": scene,
-        "activity.horizon": 4,
-        "evaluation.windows": 16,
-        "evaluation.calibration_windows": 8,
-    }
-    result = compare(
-        updated(ActivityConfig(), settings), arms_for("none", True, store), 1, store, Run(tmp_path / "run")
+def test_joint_training_reports_both_tasks_and_chooses_its_weights_as_training_apart_does(scene, tmp_path):
+    run = tiny.train_activity(
+        scene, tmp_path / "run", {"activity.joint": True, "activity.horizon": 4, **tiny.EVALUATION}
     )
-    has = {row["name"]: ("top1" in row, "info_gain_bits" in row) for row in result.table.rows}
+    has = {row["name"]: ("top1" in row, "info_gain_bits" in row) for row in run.result.rows}
     assert (has["joint"], has["none"], has["gaze-apart"]) == ((True, True), (True, False), (False, True))
+    validation = tiny.history(run.child("joint"))[-1]["validation"]
+    assert validation["score"] == validation["top-1"] != validation["gaze bits"]
 
 
-def test_gaze_alone_tells_staring_from_scanning(gaze_only, tmp_path):
-    (tmp_path / "gaze-only").mkdir()
-    recordings = {}
-    for seed, name in enumerate("abcd"):
-        (tmp_path / f"gaze-only/{name}.labels.csv").write_text("start_s,end_s,label\n1,5,stare\n6,10,scan\n11,15,stare")
-        recordings[name] = 0.5 + np.random.default_rng(seed).normal(
-            0, np.repeat([0.003, 0.1, 0.003], 60)[:, None], (180, 2)
-        )
-    store, config = gaze_only(recordings), updated(ActivityConfig(), {"train.steps": 60})
-    result = compare(config, arms_for("all", False, store), 1, store, Run(tmp_path / "run"))
+def test_seeds_train_different_models_and_give_their_mean_and_range(squares, tmp_path):
+    run = tiny.train_activity(squares, tmp_path / "run", {"activity.seeds": 2})
+    assert tiny.history(run.child("none"))[0]["loss"] != tiny.history(run.child("none-seed2"))[0]["loss"]
+    alone = [gazecast.evaluate(run.child(name)).row("none")["kappa"] for name in ("none", "none-seed2")]
+    row = run.result.row("none")
+    assert (row["kappa"], row["intervals"]["kappa"]) == (pytest.approx(np.mean(alone)), sorted(alone))
+
+
+@pytest.fixture
+def staring_and_scanning(gaze_only):
+    spread = np.repeat([0.003, 0.1, 0.003], 60)[:, None]
+    folder = gaze_only({name: np.random.default_rng(ord(name)).normal(0.5, spread, (180, 2)) for name in "abcd"})
+    for name in "abcd":
+        write(folder / f"{name}.labels.csv", "start_s,end_s,label", "0,5,stare", "5,10,scan", "10,15,stare")
+    return folder
+
+
+def test_gaze_alone_tells_staring_from_scanning(staring_and_scanning, tmp_path):
+    result = gazecast.train(staring_and_scanning, "activity", out=tmp_path / "run", settings={"train.steps": 60}).result
     assert result.row("true")["frame_top1"] > 0.9 > result.row("majority")["frame_top1"]
+    assert "MLP" in result.notes[0]
+
+
+@pytest.mark.parametrize(("balance", "share"), [(0, 1 / 3), (1, 1 / 2)])
+def test_balance_moves_from_drawing_steps_evenly_to_drawing_classes_evenly(
+    balance, share, staring_and_scanning, tmp_path
+):
+    settings = {"activity.gaze": "true", "activity.balance": balance}
+    objective = tiny.new_trainer(staring_and_scanning, tmp_path / "run", None, settings, "classifier").objective
+    drawn = objective.sample(np.random.default_rng(0), 600, slice(None)).classes
+    assert (drawn == objective.tiers[0].classes.index("scan")).float().mean() == pytest.approx(share, abs=0.01)
 
 
 @pytest.mark.parametrize(
@@ -113,61 +186,54 @@ def test_gaze_alone_tells_staring_from_scanning(gaze_only, tmp_path):
     [("c3d", "channel"), ("c3d", "crop"), ("c3d", "pooling"), ("x3d", "pooling"), ("resnet", "channel")],
 )
 def test_gaze_changes_what_the_classifier_says(backbone, entry):
-    network = build_classifier(ClassifierConfig(backbone=backbone, entry=entry, clip_frames=4), 3, has_video=True)
-    frames, gaze = torch.randint(256, (2, 4, 64, 64, 3), dtype=torch.uint8), torch.zeros(2, 4, 16, 16)
+    settings = ClassifierSettings(gaze="true", backbone=backbone, entry=entry, clip_frames=4)
+    network = build_classifier(settings, classes=3, fps=12, has_video=True)
+    video, gaze = torch.randn(2, 3, 4, 64, 64), torch.zeros(2, 4, 16, 16)
     gaze[..., 3, 3] = 1
-    here, there = (network(Clips(frames, maps, None)).logits for maps in (gaze, gaze.flip(-1)))
+    here, there = (network(Clips(video, maps, None)) for maps in (gaze, gaze.flip(-1)))
     assert here.shape == (2, 3) and not torch.allclose(here, there)
 
 
-def test_cross_fitted_maps_come_from_the_model_that_did_not_see_the_frame(trained, scene, store, tmp_path):
-    settings = {"data.path": scene, "activity.gaze_run": trained, "activity.cross_fit": True}
-    run, config = (
-        Run(tmp_path / "run"),
-        updated(ActivityConfig(), QUICK | settings | {"evaluation.calibration_windows": 8}),
-    )
-    compare(config, arms_for("anticipated", False, store), 1, store, run)
-    splits = split_store(store, config.data)
-    seen = [split_store(store, half.config.data).mask("train") for half in half_runs(f"{run}/cross-fit")]
-    assert ((seen[0] ^ seen[1]) == splits.mask("train")).all()
+def test_cross_fitted_maps_come_from_the_model_that_did_not_see_the_frame(trained, scene, tmp_path):
+    settings = {"activity.gaze": "anticipated", "activity.gaze_run": trained, "activity.cross_fit": True}
+    run = tiny.train_activity(scene, tmp_path / "run", settings | tiny.EVALUATION)
+    split = tiny.job_of(run).split
+    seen = [tiny.job_of(half).split.mask("train") for half in half_runs(f"{run}/cross-fit")]
+    assert ((seen[0] ^ seen[1]) == split.mask("train")).all()
 
     def constant(value):
         return SimpleNamespace(shape=(), dtype=int, take=lambda positions: value)
 
-    source = CrossFitted(constant(2), [constant(0), constant(1)], splits).take(np.arange(store.steps))
+    source = CrossFitted(constant(2), [constant(0), constant(1)], split).take(np.arange(split.store.steps))
     assert (source == np.select(seen, [1, 0], 2)).all()
 
 
-def test_a_gaze_run_that_saw_the_test_frames_is_refused(trained, store):
-    trained_subject = store.shards[store.recording_at[split_store(store, DataConfig()).mask("train")][0]].subject
-    with pytest.raises(GazecastError, match="trained or validated on"):
-        check_gaze_run(trained, split_store(store, DataConfig(test_subject=trained_subject)), 8)
+def test_cross_fitted_maps_are_all_made_before_the_clock_starts(trained, scene, tmp_path):
+    for half in (0, 1):
+        tiny.train_gaze(scene, tmp_path / f"halves/half-{half}", {"data.training_half": half, "train.steps": 1})
+    store = gazecast.prepare(scene, tmp_path / "store")
+    settings = {"activity.gaze": "anticipated", "activity.gaze_run": trained, "activity.cross_fit": True}
+    settings["activity.half_runs"] = tmp_path / "halves"
+    trainer = tiny.new_trainer(store, tmp_path / "run", None, settings, "classifier")
+    before = store.folder.names("caches")
+    trainer.train()
+    assert store.folder.names("caches") == before != []
 
 
-def test_missing_labels_name_the_expected_file(gaze_only):
+def test_the_arm_true_is_refused_without_valid_gaze(squares, tmp_path):
+    data = shutil.copytree(squares, tmp_path / "data")
+    for name in "abcde":
+        write(data / f"{name}.gaze.csv", "time_s,x,y", "0,,", "0.1,-1,-1")
+    with pytest.raises(GazecastError, match="needs the tracker's gaze"):
+        tiny.train_activity(data, tmp_path / "run", {"activity.gaze": "true"})
+
+
+def test_missing_labels_name_the_expected_file(gaze_only, tmp_path):
     with pytest.raises(GazecastError, match=r"expected a\.labels\.csv"):
-        labels_of(split_store(gaze_only({"a": np.full((50, 2), 0.5)}), DataConfig()))
+        tiny.train_activity(gaze_only({"a": wander(50)}), tmp_path / "run")
 
 
-def test_overlaps_blips_and_unseen_classes(scene):
-    store = open_store(DataConfig(str(scene)))
-    splits = split_store(store, DataConfig())
-    test = store.recording_at[splits.mask("test")][0]
-    spans = [Span(0, 2, "long"), Span(0.5, 1, "inner"), Span(3.01, 3.02, "blip")]
-    store.shards = [
-        replace(shard, segments=spans + [Span(4, 5, "new")] * int(index == test))
-        for index, shard in enumerate(store.shards)
-    ]
-    labels = labels_of(splits)
-    assert (labels.names, labels.trained) == (["inner", "long", "new"], 2)
-    assert labels.of["test"].steps()[1][:24].tolist() == [1] * 6 + [0] * 6 + [1] * 12
-    assert len(labels.notes) == 2
-
-
-def test_scores_by_hand():
-    segments = Segments([np.arange(0, 1), np.arange(1, 2), np.arange(2, 8)], np.array([0, 0, 1]))
-    labels = Labels(["a", "b", "absent"], 3, {"train": segments, "test": segments}, [])
-    scores = activity_scores(torch.eye(3)[[0, 2, 1, 1, 1, 1, 0, 0]], labels, "test")
-    assert [scores[key] for key in ("top1", "mean_class_accuracy", "frame_top1")] == pytest.approx([2 / 3, 0.75, 5 / 8])
-    majority = majority_scores(labels, "test")
-    assert (majority["top1"], majority["frame_top1"]) == pytest.approx((2 / 3, 6 / 8))
+def test_two_spellings_of_a_label_are_refused(staring_and_scanning, tmp_path):
+    write(staring_and_scanning / "a.labels.csv", "start_s,end_s,label", "0,5,Stare")
+    with pytest.raises(GazecastError, match="spell each one way"):
+        gazecast.train(staring_and_scanning, "activity", out=tmp_path / "run")

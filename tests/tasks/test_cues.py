@@ -7,21 +7,18 @@ import timm
 import torch
 from timm.models import save_for_hf
 
-from gazecast.config import updated
-from gazecast.data.splits import split_store
-from gazecast.errors import GazecastError
-from gazecast.evaluation.assessment import assess
-from gazecast.evaluation.protocols import PROTOCOLS
-from gazecast.models import maps
-from gazecast.runs import Run
-from gazecast.saliency.contrast import gbvs, itti_koch
-from gazecast.saliency.geometry import camera_motion, flow_magnitude, vanishing_point
-from gazecast.saliency.spectral import image_signature, spectral_residual
-from tasks.ablation.variants import ablate
+import gazecast
+from gazecast import GazecastError
+from gazecast.core import maps
+from gazecast.models.saliency.contrast import gbvs, itti_koch
+from gazecast.models.saliency.geometry import camera_motion, flow_magnitude, vanishing_point
+from gazecast.models.saliency.spectral import image_signature, spectral_residual
 from tasks.cues.catalogue import compute_cues
-from tasks.cues.config import StudyConfig
 from tasks.cues.regression import integrate, regress
 from tasks.cues.sample import draw_sample
+from tasks.cues.settings import StudySettings
+from tests import tiny
+from tests.data.generated import split_of
 
 
 def peak_of(saliency):
@@ -49,10 +46,21 @@ def test_a_blank_frame_gives_a_finite_map(model):
 
 
 def test_spectral_residual_agrees_with_opencv():
+    """The expected values are 100 times the block means of what its saliency module gives."""
     frame = texture(64) // 8
     frame[10:18, 40:50], frame[45:50, 12:16] = 255, 160
-    theirs = cv2.saliency.StaticSaliencySpectralResidual_create().computeSaliency(frame[..., ::-1].copy())[1]
-    assert np.corrcoef(spectral_residual(frame).ravel(), theirs.ravel())[0, 1] > 0.9
+    theirs = [
+        [0, 0, 0, 0, 1, 3, 2, 0],
+        [0, 0, 0, 2, 11, 25, 22, 2],
+        [0, 0, 0, 1, 7, 16, 13, 1],
+        [0, 0, 0, 0, 1, 1, 1, 0],
+        [0, 1, 0, 0, 0, 0, 0, 0],
+        [1, 27, 6, 0, 0, 0, 0, 0],
+        [1, 18, 5, 0, 0, 0, 0, 0],
+        [0, 1, 0, 0, 0, 0, 0, 0],
+    ]
+    ours = cv2.resize(spectral_residual(frame), (8, 8), interpolation=cv2.INTER_AREA)
+    assert np.corrcoef(ours.ravel(), np.ravel(theirs))[0, 1] > 0.9
 
 
 def test_flow_finds_a_moving_patch_and_a_moving_camera():
@@ -102,9 +110,10 @@ def test_the_study_runs_every_cue_on_the_simulated_scene(command, scene, tmp_pat
     assert "Transfer between tasks" in (tmp_path / "out/cues.html").read_text()
 
 
-def test_cues_without_their_input_are_skipped_with_the_reason(tiny, store, monkeypatch):
-    monkeypatch.setattr(store, "shards", [type(shard)(**vars(shard) | {"side_files": {}}) for shard in store.shards])
-    skipped = compute_cues(draw_sample(split_store(store, tiny().data), 60), StudyConfig(encoder=None)).skipped
+def test_cues_without_their_input_are_skipped_with_the_reason(own_scene):
+    for side_file in [*own_scene.glob("*.hands.mp4"), *own_scene.glob("*.points.csv")]:
+        side_file.unlink()
+    skipped = compute_cues(draw_sample(split_of(own_scene), 60), StudySettings(encoder=None)).skipped
     assert (
         "NAME.hands.mp4" in skipped["hands"]
         and "NAME.points.csv" in skipped["manipulation/clicks"]
@@ -114,33 +123,30 @@ def test_cues_without_their_input_are_skipped_with_the_reason(tiny, store, monke
 
 def test_the_papers_baselines_and_another_tools_maps_are_scored(trained, store, tmp_path):
     for shard, start in zip(store.shards, store.starts, strict=True):
-        (tmp_path / "tool" / shard.name).mkdir(parents=True)
+        (tmp_path / "deepgaze" / shard.name).mkdir(parents=True)
         gaze = torch.from_numpy(store.gaze_at(start + np.arange(shard.steps), np.array(0))).nan_to_num(0.5)
         for frame, (across, down) in zip(shard.read_frame_indices(store.folder), maps.bell(gaze, 0.1), strict=True):
-            np.save(tmp_path / "tool" / shard.name / f"{frame:04}.npy", torch.outer(down, across))
-    config = updated(trained.config, {"train.steps": 4, "evaluation.calibration_windows": 32})
-    result = assess(config, store, trained, PROTOCOLS["default"], True, [tmp_path / "tool"])
+            np.save(tmp_path / "deepgaze" / shard.name / f"{frame:04}.npy", torch.outer(down, across))
+    settings = {"train.steps": 4, "evaluation.windows": 16, "evaluation.calibration_windows": 32}
+    result = gazecast.evaluate(trained, baselines=True, maps=[tmp_path / "deepgaze"], settings=settings)
     names = {row["name"] for row in result.table.rows}
     assert names >= {"gbvs", "image-signature/generated", "salicon-style/step-7", "optical-shift", "prior+dfg-g"}
-    assert result.row("maps/tool")["step_0"]["auc"] > 0.98
+    (current,) = (row for row in result.more_tables[0].rows if row["name"] == "maps/deepgaze")
+    assert current["auc"] > 0.98
     with pytest.raises(GazecastError, match="expected maps numbered"):
-        assess(config, store, None, PROTOCOLS["default"], False, [tmp_path])
+        gazecast.evaluate(data=store, maps=[tmp_path], settings=tiny.EVALUATION)
 
 
 @pytest.mark.parametrize("name", ["dfg", "dfg-fast"])
-def test_the_ablation_trains_each_variant_equally(name, tiny, store, tmp_path):
-    result = ablate(
-        tiny(name, {"model.inputs": "frame", "evaluation.calibration_windows": 8}), store, Run(tmp_path / "run")
-    )
-    names = {row["name"] for row in result.table.rows}
-    assert names >= {
-        "prior",
-        "model/frame",
-        "dfg-g/frame",
-        "dfg-p/frame",
-        "one-stream",
-        "saliency-on-real",
-        "no-discriminator",
-    }
-    assert Run(tmp_path / "run/no-discriminator").config.train.steps == result.facts["steps"] == 6
+def test_the_ablation_trains_each_variant_equally_and_without_its_part(name, scene, tmp_path):
+    settings = {"model.inputs": "frame", "evaluation.calibration_windows": 8}
+    run = tiny.train_gaze(scene, tmp_path / "run", settings, task="ablation", model=name)
+    variants = ("one-stream", "saliency-on-real", "no-discriminator")
+    result, histories = run.result, {variant: tiny.history(run.child(variant)) for variant in ("full", *variants)}
+    assert {row["name"] for row in result.rows} >= {"prior", "model/frame", "dfg-g/frame", "dfg-p/frame", *variants}
+    assert [len(history) for history in histories.values()] == [6] * 4
+    assert [variant for variant, history in histories.items() if "adversarial" not in history[0]["loss"]] == [
+        variants[2]
+    ]
+    assert len({str(history[-1]["loss"]) for history in histories.values()}) == 4
     assert len(result.pictures) == 4 and any("discriminator" in curve.title for curve in result.curves)

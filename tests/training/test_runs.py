@@ -1,5 +1,5 @@
 import errno
-import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,48 +10,51 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from gazecast.config import updated
-from gazecast.errors import GazecastError
-from gazecast.runs import WEIGHTS, Run
-from gazecast.team import Team
+import gazecast
+from gazecast import GazecastError
+from gazecast.core.runs import WEIGHTS, Run
 from gazecast.training.checkpoints import load_checkpoint
-from gazecast.training.gaze import build_task, start_run, train_gaze, train_gaze_weights
-from gazecast.training.request import fine_tuning_defaults, resumed_config
+from tests import tiny
 
 
-def history(run):
-    return [json.loads(line) for line in run.folder.read("history.jsonl").splitlines()]
+def iterations_of(run):
+    return [record["step"] for record in tiny.history(run)]
 
 
-@pytest.mark.parametrize("name", ["dfg", "dfg-fast"])
-def test_a_resumed_run_equals_an_uninterrupted_one(name, tiny, store, tmp_path):
-    config = tiny(name, {"train.steps": 12, "train.validate_every": 4})
-    whole, broken = Run(tmp_path / "whole"), Run(tmp_path / "broken")
-    train_gaze_weights(config, store, whole)
-    train_gaze_weights(updated(config, {"train.steps": 7}), store, broken)
-    train_gaze_weights(config, store, broken)
+@pytest.mark.parametrize("model", ["dfg", "dfg-fast"])
+def test_a_resumed_run_equals_an_uninterrupted_one(model, scene, tmp_path):
+    whole, broken = (
+        tiny.train_gaze(scene, tmp_path / str(steps), {"train.steps": steps, "train.validate_every": 4}, model=model)
+        for steps in (12, 8)
+    )
+    tiny.resume(broken, {"train.steps": 12})
     torch.testing.assert_close(whole.load_tensors(WEIGHTS), broken.load_tensors(WEIGHTS), rtol=0, atol=0)
-    assert [record["loss"] for record in history(whole)] == [record["loss"] for record in history(broken)]
+    assert [record["loss"] for record in tiny.history(whole)] == [record["loss"] for record in tiny.history(broken)]
     assert len(broken.folder.names("checkpoints")) == 2
 
 
-def test_the_best_weights_are_kept_and_logged(trained):
+def test_loader_processes_change_no_loss(scene, tmp_path):
+    here, ahead = (tiny.train_gaze(scene, tmp_path / str(count), {"train.loader_workers": count}) for count in (0, 2))
+    assert [record["loss"] for record in tiny.history(here)] == [record["loss"] for record in tiny.history(ahead)]
+
+
+def test_the_run_saves_the_best_weights_and_logs_its_losses(trained):
     progress, parts = load_checkpoint(trained)
-    scores = {record["step"]: record["validation"]["score"] for record in history(trained) if "validation" in record}
+    history, weights = tiny.history(trained), trained.load_tensors(WEIGHTS)
+    scores = {record["step"]: record["validation"]["score"] for record in history if "validation" in record}
     assert trained.folder.read_json("report.json")["best_step"] == max(scores, key=scores.get)
+    assert all(torch.equal(weights[f"network.{key}"], best) for key, best in parts["best"].items())
     charts = EventAccumulator(f"{trained}/tensorboard").Reload()
-    assert [event.step for event in charts.Scalars("loss/scene")] == list(range(10, progress.step + 1, 10))
-    assert set(parts) == {"task", "averaged", "best", "optimiser"}
+    assert [event.step for event in charts.Scalars("loss/scene")] == list(range(10, progress.iteration + 1, 10))
 
 
-def test_a_diverging_loss_is_named(tiny, store, tmp_path):
+def test_a_diverging_loss_is_named(scene, tmp_path):
     with pytest.raises(GazecastError, match=r"diverged at step \d+: the \S+ loss is (nan|inf)"):
-        train_gaze(tiny(settings={"train.learning_rate": 1e9, "train.steps": 30}), store, Run(tmp_path / "run"))
+        tiny.train_gaze(scene, tmp_path / "run", {"train.learning_rate": 1e9, "train.steps": 30})
 
 
-def test_a_full_disk_leaves_the_last_checkpoint_and_the_run_can_finish(tiny, store, tmp_path, monkeypatch):
-    config, run = tiny(settings={"train.steps": 8, "train.validate_every": 4}), Run(tmp_path / "run")
-    write = Path.write_bytes
+def test_a_full_disk_leaves_the_last_checkpoint_and_the_run_can_finish(scene, tmp_path, monkeypatch):
+    run, write = Run(tmp_path / "run"), Path.write_bytes
 
     def write_until_full(path, content):
         if path.parent.name == "checkpoints" and any(path.parent.glob("step-*")):
@@ -61,38 +64,75 @@ def test_a_full_disk_leaves_the_last_checkpoint_and_the_run_can_finish(tiny, sto
 
     with monkeypatch.context() as patch, pytest.raises(GazecastError, match="No space left"):
         patch.setattr(Path, "write_bytes", write_until_full)
-        train_gaze_weights(config, store, run)
+        tiny.train_gaze(scene, run, {"train.steps": 8, "train.validate_every": 4})
     assert run.folder.names("checkpoints") == ["step-000000004.safetensors"]
-    train_gaze_weights(config, store, run)
-    assert [record["step"] for record in history(run)] == list(range(1, 9))
+    assert iterations_of(tiny.resume(run)) == list(range(1, 9))
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_run_keeps_what_it_learnt_and_resumes(stop, command, scene, tiny_flags, tmp_path):
-    endless = ["--set", "train.steps=100000", "--set", "train.patience=0"]
-    line = [sys.executable, "-m", "platform.train", "--data", scene, "--out", tmp_path / "run", *tiny_flags, *endless]
+def test_a_running_command_holds_its_folder_and_a_stopped_one_resumes(stop, scene, tmp_path):
+    endless = tiny.flags(tiny.GAZE | {"train.steps": 100_000, "train.patience": 0, "train.validate_every": 10})
+    run = Run(tmp_path / "run")
+    line = [sys.executable, "-m", "platform.train", "--data", scene, "--out", run, *endless]
     with subprocess.Popen(line, stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None and not list(tmp_path.glob("run/checkpoints/step-*")):
-            time.sleep(0.1)
-        process.send_signal(stop)
-    run = Run(tmp_path / "run")
+        try:
+            while process.poll() is None and not list(tmp_path.glob("run/checkpoints/step-*")):
+                time.sleep(0.1)
+            with pytest.raises(GazecastError, match="in use by another command"):
+                tiny.resume(run)
+        finally:
+            process.send_signal(stop)
     assert (process.returncode, run.folder.exists(WEIGHTS)) == ((130, True) if stop == signal.SIGINT else (-9, False))
-    steps = load_checkpoint(run)[0].step + 5
-    command("platform.train", "--out", run, "--resume", "--set", f"train.steps={steps}")
-    assert [record["step"] for record in history(run)] == list(range(1, steps + 1))
+    steps = load_checkpoint(run)[0].iteration + 5
+    assert iterations_of(tiny.resume(run, {"train.steps": steps})) == list(range(1, steps + 1))
 
 
-def test_an_existing_run_is_neither_overwritten_nor_changed(command, trained):
-    assert "already exists" in command("platform.train", "--out", trained, fails=True)
-    with pytest.raises(GazecastError, match=r"began with train\.l1_weight"):
-        resumed_config(trained, trained.config, {"train.l1_weight": 3})
+@pytest.fixture
+def copy(trained, tmp_path):
+    return Run(shutil.copytree(trained, tmp_path / "copy"))
 
 
-def test_fine_tuning_starts_from_the_earlier_weights(trained, scene, store, tmp_path):
-    run = Run(tmp_path / "run")
-    config = updated(
-        fine_tuning_defaults(trained), {"data.path": scene, "train.init": trained, "evaluation.calibration_windows": 8}
-    )
-    task, _ = build_task(start_run(config, store, run), store, run, Team(torch.device("cpu")))
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"train.l1_weight": 3}, r"began with train\.l1_weight"), ({"train.steps": 50}, "has trained 120 steps")],
+)
+def test_a_resume_that_cannot_do_as_asked_says_why(settings, message, copy):
+    with pytest.raises(GazecastError, match=message):
+        tiny.resume(copy, settings)
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(b"half")], ids=["deleted", "damaged"])
+def test_a_resume_without_checkpoints_does_not_start_over(damage, copy, trained):
+    for checkpoint in Path(copy, "checkpoints").iterdir():
+        damage(checkpoint)
+    with pytest.raises(GazecastError, match=r"lost its latest checkpoint|damaged"):
+        tiny.resume(copy, minutes=0.01)
+    assert copy.folder.read(WEIGHTS) == trained.folder.read(WEIGHTS)
+
+
+def test_a_resume_keeps_an_edited_report(copy):
+    Path(copy, "report.tex").write_text("My own table")
+    with pytest.raises(GazecastError, match=r"report\.tex would be overwritten"):
+        tiny.resume(copy, {"train.steps": 121})
+    assert copy.folder.read("report.tex") == b"My own table" and len(tiny.history(copy)) == 120
+
+
+def test_more_minutes_train_a_run_that_had_run_out_of_patience(scene, tmp_path):
+    settings = {"train.steps": 1000, "train.validate_every": 2, "train.patience": 1, "train.learning_rate": 1e-9}
+    run = tiny.train_gaze(scene, tmp_path / "run", settings | {"model.inputs": "gaze"})
+    before = len(tiny.history(run))
+    assert before < 1000 and "stopped early" in run.result.notes[-1]
+    assert len(tiny.history(tiny.resume(run, minutes=0.05))) > before
+
+
+def test_fine_tuning_at_another_rate_starts_from_the_earlier_weights(trained, scene, tmp_path):
+    settings = {"train.init": trained, "model.width": 8, "data.fps": 6}
+    network = tiny.new_trainer(scene, tmp_path, None, settings).objective.network
     earlier = trained.load_tensors(WEIGHTS)
-    assert all(torch.equal(weight, earlier[f"network.{key}"]) for key, weight in task.network.state_dict().items())
+    assert network.spec.fps == 6
+    assert all(torch.equal(weight, earlier[f"network.{key}"]) for key, weight in network.state_dict().items())
+
+
+def test_fine_tuning_another_network_is_refused(trained, scene, tmp_path):
+    with pytest.raises(GazecastError, match="has another network"):
+        gazecast.train(scene, init=trained, out=tmp_path / "run", settings={"model.width": 4})

@@ -7,18 +7,18 @@ from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
 
+from gazecast.core.errors import GazecastError
 from gazecast.data.files import parsing
 from gazecast.data.formats import labels, plain
 from gazecast.data.formats.look_alikes import refuse_look_alike
-from gazecast.data.formats.sheet import SHEET, SheetRow, sheet_rows
+from gazecast.data.formats.sheet import SHEET, SheetRow, sheet_rows, unknown_columns
 from gazecast.data.formats.source import Finder, Format, Options, Source, choice
 from gazecast.data.formats.tree import Tree, name_key
 from gazecast.data.recording import Recording
-from gazecast.data.timeline import timeline_of
-from gazecast.data.video import VIDEO_SUFFIXES
-from gazecast.errors import GazecastError
+from gazecast.data.timing import timing_of
+from gazecast.data.video.reader import VIDEO_SUFFIXES
 
-__all__ = ["Finder", "Format", "Options", "Source", "Tree", "find_sources", "read_gaze_for", "register"]
+__all__ = ["Finder", "Format", "Options", "Source", "Tree", "find_sources", "read_gaze_for", "register", "survey"]
 
 _BUILT_IN = (
     "plain",
@@ -49,17 +49,28 @@ def register(format: Format) -> None:
 
 
 def find_sources(root: Path, options: Options) -> list[Source]:
-    """The recordings under a folder, or those that a file belongs to, with their labels and `recordings.csv`."""
+    return survey(root, options)[0]
+
+
+def survey(root: Path, options: Options) -> tuple[list[Source], list[str]]:
+    """The recordings under a folder, or those that a file belongs to, with their labels and `recordings.csv`.
+
+    Also remarks on what was not used.
+    """
     if not root.exists():
         raise GazecastError(f"{root}: no such folder or file")
     tree = Tree(root)
     found = _recognise(tree, options) if root.is_dir() else _recognise_file(tree, options, root)
+    if options.get("format", "plain") == "plain":
+        found += [(plain.FORMAT, source) for source in _without_gaze(tree, root, found)]
     if not found:
-        _explain_nothing_found(tree, root)
+        others = ", ".join(list(_formats())[1:])
+        raise GazecastError(f"{root}: no recordings found; expected NAME.mp4 and NAME.gaze.csv, or one of: {others}")
     _check_options(options, [format for format, _ in found])
     sources = sorted((source for _, source in found), key=lambda source: source.name)
     rows = _rows_of(tree, sources, complete=root.is_dir() and "format" not in options)
-    return list(map(partial(_completed, options=options), sources, rows, labels.label_files(tree, sources)))
+    completed = map(partial(_completed, options=options), sources, rows, labels.label_files(tree, sources))
+    return list(completed), unknown_columns(tree)
 
 
 def read_gaze_for(video: Path, gaze_file: Path) -> Recording:
@@ -78,7 +89,7 @@ def read_gaze_for(video: Path, gaze_file: Path) -> Recording:
     if len(sources) != 1:
         raise GazecastError(f"{gaze_file}: cannot tell which gaze in it belongs to {video.name}")
     recording = _completed(sources[0], _rows_of(tree, sources, complete=False)[0], None, {}).read()
-    timeline_of(recording := replace(recording, video=video))  # refuses gaze that does not fit
+    timing_of(recording := replace(recording, video=video))  # refuses gaze that does not fit
     return recording
 
 
@@ -107,16 +118,31 @@ def _recognise_file(tree: Tree, options: Options, path: Path) -> list[tuple[Form
     return [(plain.FORMAT, plain.source_of(tree, path, path.with_suffix(""), sheet_rows(tree)))]
 
 
-def _explain_nothing_found(tree: Tree, root: Path) -> None:
-    tables = [file for file in tree.files if file.suffix.lower() in _TABLE_SUFFIXES and root.is_dir()]
+def _without_gaze(tree: Tree, root: Path, found: list[tuple[Format, Source]]) -> list[Source]:
+    """Videos without gaze. Trackers leave other videos about, so beside their files only labelled or listed ones."""
+    sources = list(plain.video_sources(tree, {file for _, source in found for file in source.files}))
+    if not root.is_dir():
+        return [source for source in sources if root in source.files and not found]
+    if not found:
+        _refuse_look_alikes(tree)
+    if all(format is plain.FORMAT for format, _ in found):
+        return sources
+    names, rows = {name_key(source.name) for _, source in found}, sheet_rows(tree)
+    sources = [source for source in sources if name_key(source.name) not in names]
+    labelled = labels.label_files(tree, sources)
+    return [source for source, file in zip(sources, labelled, strict=True) if file or name_key(source.name) in rows]
+
+
+def _refuse_look_alikes(tree: Tree) -> None:
+    tables = [file for file in tree.files if file.suffix.lower() in _TABLE_SUFFIXES]
     reasons = []
     for table in tables[:_MAX_TABLES_EXAMINED]:
         try:
             refuse_look_alike(table)
         except GazecastError as error:
             reasons.append(str(error))
-    expected = f"expected NAME.gaze.csv with NAME.mp4 beside it, or one of: {', '.join(list(_formats())[1:])}"
-    raise GazecastError("\n".join(reasons[:10]) or f"{root}: no recordings found; {expected}")
+    if reasons:
+        raise GazecastError("\n".join(reasons[:10]))
 
 
 def _check_options(options: Options, formats: list[Format]) -> None:
@@ -148,5 +174,5 @@ def _completed(source: Source, row: SheetRow, label_file: Path | None, options: 
 
 def _read(source: Source, row: SheetRow, label_file: Path | None, options: Options) -> Recording:
     with parsing(source.files[0], "a recording"):
-        recording = row.apply(replace(source.read(), name=source.name, gaze_file=source.files[0]))
+        recording = row.apply(replace(source.read(), name=source.name, main_file=source.files[0]))
     return labels.with_labels(recording, label_file, options) if label_file else recording

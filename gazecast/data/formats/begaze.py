@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gazecast.core.errors import GazecastError
 from gazecast.data.files import cached_until_changed, parsing
 from gazecast.data.formats.clock import frame_clock, probe_at
 from gazecast.data.recording import Event, Gaze, Recording
-from gazecast.data.tables import Table, first_lines, read_table
-from gazecast.errors import GazecastError
+from gazecast.data.tables import TextTable, first_lines, read_table
 
 FPS = 24
 FOV_DEG = (60.0, 46.0)
@@ -73,7 +73,7 @@ def _eyes_in(keys: Set[str]) -> list[str]:
     return [eye for eye in _EYES if {f"{eye}_por_x_px", f"{eye}_por_y_px"} <= keys]
 
 
-def _frame_numbers(table: Table) -> np.ndarray:
+def _frame_numbers(table: TextTable) -> np.ndarray:
     cells = table.text("frame")
     if not cells or ":" not in cells[0]:
         return table.numbers("frame")

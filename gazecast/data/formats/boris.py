@@ -5,12 +5,12 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from gazecast.data.formats.spans import Labels, checked_spans, paired, picked
+from gazecast.core.errors import GazecastError
+from gazecast.data.formats.spans import Coding, checked_spans, paired, picked
 from gazecast.data.formats.tree import name_key
 from gazecast.data.recording import Span
-from gazecast.data.tables import Table, read_table
-from gazecast.data.video import probe
-from gazecast.errors import GazecastError
+from gazecast.data.tables import TextTable, read_table
+from gazecast.data.video.reader import probe
 
 _MEDIA = ("media_file_name", "media_file_path", "media_file")
 _TOTALS = ("total_length", "total_duration")
@@ -37,7 +37,7 @@ def videos_coded_in(path: Path) -> set[str]:
     return set(_video_stems(_read_events(path)).tolist())
 
 
-def read_boris(path: Path, video: Path, observation: str | None, subject: str | None) -> Labels:
+def read_boris(path: Path, video: Path, observation: str | None, subject: str | None) -> Coding:
     """The state events of one observation and subject. Where several videos were coded, `video` picks one."""
     table, stem = _read_events(path), name_key(video.stem)
     stems = _video_stems(table)
@@ -65,30 +65,31 @@ def read_boris(path: Path, video: Path, observation: str | None, subject: str | 
         raise GazecastError(f"{path}: tabular events need the column Status or Behavior type")
     inside = (span for span in checked_spans(path, spans) if span.end_s > start_s and span.start_s < end_s)
     spans = [Span(max(span.start_s - start_s, 0), min(span.end_s, end_s) - start_s, span.label) for span in inside]
-    return Labels(tuple(spans), (f"left out {points.sum()} point event(s)",) * bool(points.any()))
+    remarks = (f"left out {points.sum()} point event(s)",) if points.any() else ()
+    return Coding(tuple(spans), remarks)
 
 
-def _narrowed(table: Table, column: str, option: str, wanted: str | None) -> Table:
+def _narrowed(table: TextTable, column: str, option: str, wanted: str | None) -> TextTable:
     if column not in table or not len(table):
         return table
     cells = table.text(column)
     return table.where(np.array(cells) == picked(table.path, option, wanted, sorted(set(cells))))
 
 
-def _read_events(path: Path) -> Table:
+def _read_events(path: Path) -> TextTable:
     return read_table(path, is_boris_header, "Behavior, with Start (s) and Stop (s) or Time", _COLUMNS)
 
 
-def _video_names(table: Table) -> list[str]:
+def _video_names(table: TextTable) -> list[str]:
     cells = next((table.text(column) for column in _MEDIA if column in table), [""] * len(table))
     return [PureWindowsPath("" if cell == "NA" else cell).name for cell in cells]
 
 
-def _video_stems(table: Table) -> np.ndarray:
+def _video_stems(table: TextTable) -> np.ndarray:
     return np.array([name_key(Path(name).stem) for name in _video_names(table)], str)
 
 
-def _stretch_of(video: Path, table: Table) -> tuple[float, float]:
+def _stretch_of(video: Path, table: TextTable) -> tuple[float, float]:
     """When `video` plays. An observation's time runs on across its videos, so the others' lengths are needed."""
     order = np.argsort(table.numbers("start_s" if "start_s" in table else "time"), kind="stable")
     played = [video.with_name(name) for name in dict.fromkeys(np.array(_video_names(table))[order].tolist()) if name]

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gazecast.core.errors import GazecastError
 from gazecast.data.recording import OUTSIDE_VIDEO
-from gazecast.data.video import VideoInfo, probe
-from gazecast.errors import GazecastError
+from gazecast.data.video.reader import VideoInfo, probe
 
 
 class SampleTimes(NamedTuple):

@@ -37,7 +37,9 @@ def find(tree: Tree, options: Options) -> Iterator[Source]:
         ]
         video = only([video for video in videos if video.parent.name == "full_scale"] or videos)
         subject = "" if wearers.get(uid) is None else str(wearers[uid])
-        spans = sorted(listed[uid]) or [Span(0, 0, "train")] * any(listed.values())
+        spans = sorted(listed[uid])
+        if not spans and any(listed.values()):
+            spans = [Span(0, 0, "train")]  # the lists leave this video out
         yield Source.calling(_read, uid, path, video, subject, spans, untracked[uid])
 
 

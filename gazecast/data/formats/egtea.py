@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from gazecast.core.errors import GazecastError
 from gazecast.data.files import read_text
 from gazecast.data.formats.begaze import FPS, read_begaze
 from gazecast.data.formats.source import Format, Options, Source, choice
 from gazecast.data.formats.tree import Tree, only
 from gazecast.data.recording import Recording, Span
-from gazecast.data.video import VIDEO_SUFFIXES
-from gazecast.errors import GazecastError
+from gazecast.data.video.reader import VIDEO_SUFFIXES
 
 _SESSION = r"O?P\d+-R\d+-[a-z]+"
 GAZE_FILE = rf"({_SESSION})(?:-GazeData)?\.txt"
@@ -40,7 +40,7 @@ def find(tree: Tree, options: Options) -> Iterator[Source]:
         session, key = match[1], match[1].lower()
         whole = only([video for video in tree.videos_named(session) if not _CLIP.fullmatch(video.stem)])
         clips = listed[key]
-        notes = [_shared_sessions_note(number)] * (len({clip.split for clip in clips.values()}) > 1)
+        notes = [_shared_sessions_note(number)] if len({clip.split for clip in clips.values()}) > 1 else []
         if whole or not cropped[key]:
             yield Source.calling(_read_session, session, gaze, whole, list(clips.values()), notes)
             continue
@@ -90,7 +90,7 @@ def _split_files(tree: Tree, number: str) -> dict[str, Path]:
 
 def _clip(name: re.Match[str], label: str, split: str) -> _Clip:
     start_ms, end_ms, first, last = map(int, name.groups()[1:])
-    return _Clip(Span(start_ms / 1000, end_ms / 1000, label), range(first, last + 1), split)
+    return _Clip(Span(start_ms / 1000, end_ms / 1000, label, split=split), range(first, last + 1), split)
 
 
 def _own_spans(clip: _Clip, tested: list[range]) -> tuple[Span, ...]:
@@ -113,14 +113,15 @@ def _read_session(name: str, gaze: Path, video: Path | None, clips: list[_Clip],
 
 
 def _read_clip(name: str, gaze: Path, video: Path, clip: _Clip, spans: tuple[Span, ...], notes: list[str]) -> Recording:
-    offset_s, (start_s, end_s, label) = clip.frames.start / FPS, clip.action
+    offset_s = clip.frames.start / FPS
+    action = clip.action._replace(start_s=clip.action.start_s - offset_s, end_s=clip.action.end_s - offset_s)
     recording = _described(read_begaze(name, gaze, video, clip.frames), notes)
-    return replace(recording, segments=(Span(start_s - offset_s, end_s - offset_s, label),), split_spans=spans)
+    return replace(recording, segments=(action,), split_spans=spans)
 
 
 def _described(recording: Recording, notes: list[str]) -> Recording:
     subject, _, recipe, *_ = recording.name.split("-")
-    return replace(recording, subject=subject.upper(), task=recipe, notes=tuple(notes))
+    return replace(recording, subject=subject.upper(), task=recipe, notes=tuple(notes), codes_gaps=False)
 
 
 FORMAT = Format("egtea", find, options=("split",))

@@ -4,11 +4,11 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from gazecast.data.files import parsing
-from gazecast.data.formats.spans import Labels, checked_spans, picked
+from gazecast.data.formats.spans import Coding, checked_spans, picked
 from gazecast.data.recording import Span
 
 
-def read_elan(path: Path, tier: str | None) -> Labels:
+def read_elan(path: Path, tier: str | None) -> Coding:
     with parsing(path, "an ELAN file"):
         root = ElementTree.parse(path).getroot()
         tiers = {element.attrib["TIER_ID"]: element.findall("ANNOTATION/*") for element in root.iter("TIER")}
@@ -28,7 +28,8 @@ def read_elan(path: Path, tier: str | None) -> Labels:
                 label = annotation.findtext("ANNOTATION_VALUE", "").strip()
                 spans.append(Span((float(start) + origin_ms) / 1000, (float(end) + origin_ms) / 1000, label))
     untimed = len(annotations) - len(spans)
-    return Labels(checked_spans(path, spans), (f"left out {untimed} annotation(s) without a time",) * bool(untimed))
+    remarks = (f"left out {untimed} annotation(s) without a time",) if untimed else ()
+    return Coding(checked_spans(path, spans), remarks)
 
 
 def _timed_ancestor(annotation: ElementTree.Element, by_id: dict[str, ElementTree.Element]) -> ElementTree.Element:

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
+from gazecast.core.errors import GazecastError
 from gazecast.data.formats import hollywood2
 from gazecast.data.formats.clock import folder_times, frame_clock, probe_at
 from gazecast.data.formats.sheet import SheetRow, sheet_rows, split_named
 from gazecast.data.formats.source import Format, Options, Source
 from gazecast.data.formats.tree import Tree, name_key, only
-from gazecast.data.images import numbered_images, read_image
 from gazecast.data.recording import SPLITS, Gaze, Recording
-from gazecast.data.video import FRAME_FOLDER_FPS
-from gazecast.errors import GazecastError
+from gazecast.data.video.images import numbered_images, read_image
+from gazecast.data.video.reader import FRAME_FOLDER_FPS
 
 _MAX_FIXATIONS = 500
 _LAST_DHF1K_TRAINING_VIDEO = 600

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from gazecast.core.errors import GazecastError
 from gazecast.data.files import parsing, read_json
 from gazecast.data.formats.clock import checked_stamps
 from gazecast.data.formats.lens import field_of_view
@@ -13,9 +14,8 @@ from gazecast.data.formats.source import Format, Options, Source
 from gazecast.data.formats.tree import Tree
 from gazecast.data.recording import Gaze, Recording
 from gazecast.data.tables import read_columns
-from gazecast.data.timeline import end_of_frames
-from gazecast.data.video import probe
-from gazecast.errors import GazecastError
+from gazecast.data.timing import end_of_frames
+from gazecast.data.video.reader import probe
 
 
 def find(tree: Tree, options: Options) -> Iterator[Source]:

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from gazecast.core.errors import GazecastError
 from gazecast.data.formats.clock import folder_times, probe_at
 from gazecast.data.formats.gtea_text import is_gtea_text, read_gtea_text
 from gazecast.data.formats.source import Format, Options, Source
 from gazecast.data.formats.tree import Tree, only
 from gazecast.data.recording import Gaze, Recording
-from gazecast.errors import GazecastError
 
 _FRAMES_FPS, _WIDTH, _HEIGHT = 15, 640, 480
 _HEADER_LINES = 22

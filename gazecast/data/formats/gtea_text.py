@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
+from gazecast.core.errors import GazecastError
 from gazecast.data.files import read_text
 from gazecast.data.formats.spans import checked_spans
 from gazecast.data.recording import Span
 from gazecast.data.tables import first_lines
-from gazecast.errors import GazecastError
 
 _LINE = re.compile(r"\s*<([^>]*)>\s*(?:<([^>]*)>)?\s*\(\s*(\d+)\s*-\s*(\d+)\s*\)")
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from gazecast.core.errors import GazecastError
 from gazecast.data.files import parsing, read_text
 from gazecast.data.formats.source import Format, Options, Source
 from gazecast.data.formats.tree import Tree, only
 from gazecast.data.recording import Event, Gaze, Recording, Span
-from gazecast.data.video import probe
-from gazecast.errors import GazecastError
+from gazecast.data.video.reader import probe
 
 CLIP = r"actionclip(?:auto)?(train|test)\d+"
 _FOV_X_DEG = 38.4

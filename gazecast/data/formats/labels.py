@@ -5,17 +5,17 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from gazecast.core.errors import GazecastError
 from gazecast.data.formats.boris import is_boris_header, read_boris, videos_coded_in
 from gazecast.data.formats.elan import read_elan
 from gazecast.data.formats.gtea_text import is_gtea_text, read_gtea_text
 from gazecast.data.formats.plain import read_labels
 from gazecast.data.formats.source import Options, Source
-from gazecast.data.formats.spans import Labels
+from gazecast.data.formats.spans import Coding
 from gazecast.data.formats.tree import Tree, name_key, only
 from gazecast.data.recording import Recording
 from gazecast.data.tables import has_header
-from gazecast.data.video import VIDEO_SUFFIXES
-from gazecast.errors import GazecastError
+from gazecast.data.video.reader import VIDEO_SUFFIXES
 
 OPTIONS = ("tier", "observation", "subject", "label_fps")
 _EXPORT = re.compile(r".+(?<!\.gaze)\.[ct]sv", re.IGNORECASE)
@@ -39,17 +39,17 @@ def label_files(tree: Tree, sources: list[Source]) -> list[Path | None]:
 def with_labels(recording: Recording, path: Path, options: Options) -> Recording:
     """The recording with the file's segments in place of its own."""
     spans, remarks = read_label_file(path, recording.video or Path(f"{recording.name}.mp4"), options)
-    return replace(recording, segments=spans, remarks=recording.remarks + remarks)
+    return replace(recording, segments=spans, codes_gaps=True, remarks=recording.remarks + remarks)
 
 
-def read_label_file(path: Path, video: Path, options: Options) -> Labels:
+def read_label_file(path: Path, video: Path, options: Options) -> Coding:
     if path.suffix.lower() == ".eaf":
         return read_elan(path, options.get("tier"))
     if has_header(path, is_boris_header):
         return read_boris(path, video, options.get("observation"), options.get("subject"))
     if is_gtea_text(path):
-        return Labels(read_gtea_text(path, _label_fps(path, options)))
-    return Labels(read_labels(path))
+        return Coding(read_gtea_text(path, _label_fps(path, options)))
+    return Coding(read_labels(path))
 
 
 def _label_fps(path: Path, options: Options) -> float:

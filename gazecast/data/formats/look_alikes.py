@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from gazecast.core.errors import GazecastError
 from gazecast.data.tables import has_header
-from gazecast.errors import GazecastError
 
 _ARIA = (
     "Project Aria gaze angles, which have no place in the video without the device's calibration; "

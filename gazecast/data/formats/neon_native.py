@@ -8,16 +8,16 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gazecast.core.errors import GazecastError
 from gazecast.data.files import read_json, read_text
 from gazecast.data.formats.clock import checked_stamps
 from gazecast.data.formats.pupil_events import paired_events
 from gazecast.data.formats.pupil_glasses import NEON
 from gazecast.data.formats.source import Format, Options, Source
-from gazecast.data.formats.spans import Labels
+from gazecast.data.formats.spans import Coding
 from gazecast.data.formats.tree import Tree
 from gazecast.data.recording import Event, Gaze, Recording, Span
-from gazecast.data.timeline import end_of_frames
-from gazecast.errors import GazecastError
+from gazecast.data.timing import end_of_frames
 
 _USED = re.compile(r"(gaze|worn|blinks|fixations)( ps\d+|_200hz)\.(raw|time)|event\.(txt|time)|(info|wearer)\.json")
 _POINT = np.dtype(("<f4", 2))
@@ -36,7 +36,7 @@ def find(tree: Tree, options: Options) -> Iterator[Source]:
         used = [file for file in tree.beside(folder / "info.json") if _USED.fullmatch(file.name)]
         files = {file.name: file for file in sorted(used, key=lambda file: not file.name.startswith("gaze"))}
         for part, stamps in stamp_files.items():
-            name = tree.name_of(folder) + f"-part{part}" * (len(stamp_files) > 1)
+            name = f"{tree.name_of(folder)}-part{part}" if len(stamp_files) > 1 else tree.name_of(folder)
             yield Source.calling(_read, name, files, stamps, tree.video_at(stamps.with_suffix("")))
 
 
@@ -88,13 +88,13 @@ def _during(events: np.ndarray, time_ns: np.ndarray) -> np.ndarray:
     return started > np.searchsorted(np.sort(events["end_ns"]), time_ns, side="right")
 
 
-def _labels(files: Files, start_ns: int, end_s: float) -> Labels:
+def _labels(files: Files, start_ns: int, end_s: float) -> Coding:
     if not {"event.txt", "event.time"} <= files.keys():
-        return Labels()
+        return Coding()
     times_s = (_records(files["event.time"], "<i8") - start_ns) / 1e9
     spans, remarks = paired_events(times_s, read_text(files["event.txt"]).splitlines())
     clipped = (Span(max(span.start_s, 0), min(span.end_s, end_s), span.label) for span in spans)
-    return Labels(tuple(span for span in clipped if span.start_s < span.end_s), remarks)
+    return Coding(tuple(span for span in clipped if span.start_s < span.end_s), remarks)
 
 
 def _records(path: Path, record: DTypeLike) -> np.ndarray:

@@ -1,16 +1,18 @@
 """The Object Search Task: the frames at which fixations start, and the paper's table of segments."""
 
+import struct
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from gazecast.data.files import parsing
+from gazecast.core.errors import GazecastError
+from gazecast.data.files import parsing, require_unpacks_within_limit
 from gazecast.data.formats.clock import folder_times, frame_clock, probe_at
 from gazecast.data.formats.source import Format, Options, Source
 from gazecast.data.formats.tree import Tree, only
 from gazecast.data.recording import Gaze, Recording, Span
-from gazecast.errors import GazecastError
 
 _FPS, _WIDTH, _HEIGHT = 10, 640, 480
 _LAST_TEST_VIDEO = 7
@@ -64,7 +66,7 @@ def _read(name: str, path: Path, video: Path | None, table: Path | None, number:
         subject=f"video{_PROBABLE_COPY_OF.get(number, number):02d}",
         split="test" if number <= _LAST_TEST_VIDEO else "train",
         segments=tuple(Span((first - 1) / _FPS, last / _FPS) for first, last in listed if first <= last),
-        notes=(_COPIES_NOTE,) * (number in _PROBABLE_COPY_OF),
+        notes=(_COPIES_NOTE,) if number in _PROBABLE_COPY_OF else (),
         remarks=tuple(
             f"left out the segment from frame {first} back to {last}" for first, last in listed if first > last
         ),
@@ -77,10 +79,24 @@ def _variable(path: Path, name: str) -> np.ndarray:
     from scipy.io.matlab import MatReadError
 
     with parsing(path, "a MATLAB file of OST"):
+        require_unpacks_within_limit(path, _unpacked_blocks(path.read_bytes()))
         try:
             return np.asarray(loadmat(path)[name])
         except (MatReadError, NotImplementedError) as error:
             raise ValueError(error) from error
+
+
+def _unpacked_blocks(content: bytes) -> Iterator[bytes]:
+    """A MATLAB 5 file is a header and then elements, each with its type and length. Type 15 is deflated."""
+    start, order = 128, "<" if content[126:128] == b"IM" else ">"
+    while start + 8 <= len(content):
+        kind, length = struct.unpack_from(f"{order}II", content, start)
+        start += 8
+        if kind == 15:
+            inflate = zlib.decompressobj()
+            for block in range(start, min(start + length, len(content)), 1 << 14):
+                yield inflate.decompress(content[block : min(block + (1 << 14), start + length)])
+        start += length
 
 
 FORMAT = Format("ost", find)

@@ -1,10 +1,12 @@
-"""The plain folder layout: `NAME.mp4` and `NAME.gaze.csv`."""
+"""The plain folder layout: `NAME.mp4`, `NAME.gaze.csv`, or both."""
 
 from collections.abc import Iterator, Set
 from pathlib import Path
 
 import numpy as np
 
+from gazecast.core.errors import GazecastError
+from gazecast.core.outputs import is_output
 from gazecast.data.formats.clock import SampleTimes, folder_times, frame_clock, probe_at
 from gazecast.data.formats.look_alikes import refuse_look_alike
 from gazecast.data.formats.sheet import SheetRow, sheet_rows
@@ -12,12 +14,12 @@ from gazecast.data.formats.source import Format, Options, Source
 from gazecast.data.formats.spans import checked_spans
 from gazecast.data.formats.tree import Tree, name_key
 from gazecast.data.recording import MIN_CONFIDENCE, Gaze, Recording, Span
-from gazecast.data.tables import Table, has_header, read_columns, read_table
-from gazecast.data.video import FRAME_FOLDER_FPS, VideoInfo
-from gazecast.errors import GazecastError
+from gazecast.data.tables import TextTable, has_header, read_columns, read_table
+from gazecast.data.video.reader import FRAME_FOLDER_FPS, VIDEO_SUFFIXES, VideoInfo
 
 LABEL_COLUMNS = ("start_s", "end_s", "label")
 _SIDE_FILES = {"hands": ".hands.mp4", "points": ".points.csv"}
+_ASSUMED_RATE = f"Folders of frames were taken as {FRAME_FOLDER_FPS} fps; give their fps in recordings.csv."
 _CLOCKS = ("time_s", "time_ms", "frame")
 _COLUMNS = (*_CLOCKS, "x", "y", "x_norm", "y_norm", "observer", "duration_ms", "confidence")
 
@@ -34,18 +36,35 @@ def source_of(tree: Tree, gaze: Path, stem: Path, rows: dict[str, SheetRow]) -> 
     return Source.calling(_read, name, gaze, tree.video_at(stem), side_files, rows.get(name_key(name), SheetRow()))
 
 
-def _read(name: str, gaze: Path, video: Path | None, side_files: dict[str, Path], row: SheetRow) -> Recording:
+def video_sources(tree: Tree, claimed: Set[Path]) -> Iterator[Source]:
+    """The videos and labelled folders of frames that belong to no other recording, as recordings without gaze."""
+    rows = sheet_rows(tree)
+    videos = [file for file in tree.files if file.suffix.lower() in VIDEO_SUFFIXES and not _is_side_video(file)]
+    stems = [video.with_suffix("") for video in videos]
+    stems += [folder for folder in tree.image_folders if tree.at(Path(f"{folder}.labels.csv"))]
+    claimed_stems = {name_key(path if path.is_dir() else path.with_suffix("")) for path in claimed}
+    for stem in dict.fromkeys(stems):
+        if name_key(stem) not in claimed_stems:
+            name = tree.name_of(stem)
+            yield Source.calling(_read, name, None, tree.video_at(stem), {}, rows.get(name_key(name), SheetRow()))
+
+
+def _is_side_video(path: Path) -> bool:
+    name = path.name.lower()
+    return name.endswith((_SIDE_FILES["hands"], ".overlay.mp4")) or name == "overlay.mp4" or is_output(path)
+
+
+def _read(name: str, gaze: Path | None, video: Path | None, side_files: dict[str, Path], row: SheetRow) -> Recording:
     info = probe_at(video, row.fps or FRAME_FOLDER_FPS)
-    assumed_rate = bool(video and video.is_dir() and not row.fps)
+    assumed_rate = video and video.is_dir() and not row.fps
     return Recording(
         name,
-        read_gaze(gaze, info, row),
+        read_gaze(gaze, info, row) if gaze else Gaze.absent(),
         video,
         folder_times(video, info),
         aspect=row.width_px / row.height_px if row.width_px and row.height_px and not video else None,
         side_files=side_files,
-        notes=(f"Folders of frames were taken as {FRAME_FOLDER_FPS} fps; give their fps in recordings.csv.",)
-        * assumed_rate,
+        notes=(_ASSUMED_RATE,) if assumed_rate else (),
     )
 
 
@@ -71,17 +90,17 @@ def read_gaze(path: Path, video: VideoInfo | None, row: SheetRow | None = None) 
 
 
 def read_labels(path: Path) -> tuple[Span, ...]:
-    table = read_columns(path, LABEL_COLUMNS)
-    return checked_spans(
-        path, map(Span, table.numbers("start_s").tolist(), table.numbers("end_s").tolist(), table.text("label"))
-    )
+    table = read_columns(path, LABEL_COLUMNS, optional=("tier",))
+    start_s, end_s = (table.numbers(column).tolist() for column in ("start_s", "end_s"))
+    tiers = table.text("tier") if "tier" in table else [""] * len(table)
+    return checked_spans(path, map(Span, start_s, end_s, table.text("label"), tiers))
 
 
 def _is_gaze_header(keys: Set[str]) -> bool:
     return not keys.isdisjoint(_CLOCKS) and ({"x", "y"} <= keys or {"x_norm", "y_norm"} <= keys)
 
 
-def _times(table: Table, video: VideoInfo | None, row: SheetRow) -> SampleTimes:
+def _times(table: TextTable, video: VideoInfo | None, row: SheetRow) -> SampleTimes:
     for column, per_second in (("time_s", 1), ("time_ms", 1000)):
         if column in table:
             return SampleTimes(table.numbers(column) / per_second, np.zeros(len(table)), {})
@@ -93,17 +112,17 @@ def _times(table: Table, video: VideoInfo | None, row: SheetRow) -> SampleTimes:
     return frame_clock(frames, video, row.fps)
 
 
-def _confidence(table: Table) -> np.ndarray:
+def _confidence(table: TextTable) -> np.ndarray:
     confidence = table.numbers("confidence")
     if (confidence > 1).any():
         raise GazecastError(f"{table.path}: confidence must be from 0 to 1, but reaches {np.nanmax(confidence):g}")
     return confidence
 
 
-def _places(table: Table, video: VideoInfo | None, row: SheetRow) -> tuple[np.ndarray, np.ndarray]:
+def _places(table: TextTable, video: VideoInfo | None, row: SheetRow) -> tuple[np.ndarray, np.ndarray]:
     if "x_norm" in table and "y_norm" in table:
-        return table.numbers("x_norm"), table.numbers("y_norm")
-    x, y = table.numbers("x"), table.numbers("y")
+        return _without_markers(table.numbers("x_norm"), table.numbers("y_norm"))
+    x, y = _without_markers(table.numbers("x"), table.numbers("y"))
     reach = np.maximum(abs(x), abs(y))[(x > 0) & (y > 0)]
     if len(reach) and np.median(reach) <= 1:
         raise GazecastError(f"{table.path}: x and y are pixels, but hold 0-1 values; name them x_norm and y_norm")
@@ -113,6 +132,12 @@ def _places(table: Table, video: VideoInfo | None, row: SheetRow) -> tuple[np.nd
     if not (width and height):
         raise GazecastError(f"{table.path}: pixels need the video, or width_px and height_px in recordings.csv")
     return x / width, y / height
+
+
+def _without_markers(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Trackers mark lost gaze with one negative number on both axes, such as -1 or -32768."""
+    lost = (x == y) & (x < 0)
+    return np.where(lost, np.nan, x), np.where(lost, np.nan, y)
 
 
 FORMAT = Format("plain", find)

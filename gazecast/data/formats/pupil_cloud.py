@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
+from gazecast.core.errors import GazecastError
 from gazecast.data.files import read_json
 from gazecast.data.formats.clock import checked_stamps
 from gazecast.data.formats.pupil_events import paired_events
 from gazecast.data.formats.pupil_glasses import INVISIBLE, NEON, Glasses
 from gazecast.data.formats.source import Format, Options, Source
-from gazecast.data.formats.spans import Labels
+from gazecast.data.formats.spans import Coding
 from gazecast.data.formats.tree import Tree, only
 from gazecast.data.recording import Event, Gaze, Recording
 from gazecast.data.tables import has_header, read_columns
-from gazecast.data.video import probe
-from gazecast.errors import GazecastError
+from gazecast.data.video.reader import probe
 
 _CLOCK = "timestamp_ns"
 _COLUMNS = (_CLOCK, "gaze_x_px", "gaze_y_px")
@@ -53,7 +53,7 @@ def _read(
         event=np.where("fixation_id" in table and table.filled("fixation_id"), Event.FIXATION, Event.UNKNOWN),
         invalid=invalid,
     )
-    labels = Labels()
+    labels = Coding()
     if events:
         marks = read_columns(events, (_CLOCK, "name"))
         labels = paired_events((marks.integers(_CLOCK) - frame_ns[0]) / 1e9, marks.text("name"))

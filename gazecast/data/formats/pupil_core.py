@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gazecast.core.errors import GazecastError
 from gazecast.data.files import parsing
 from gazecast.data.formats.clock import checked_stamps
 from gazecast.data.formats.lens import field_of_view
 from gazecast.data.formats.pupil_events import paired_events
 from gazecast.data.formats.source import Format, Options, Source
-from gazecast.data.formats.spans import Labels
+from gazecast.data.formats.spans import Coding
 from gazecast.data.formats.tree import Tree
 from gazecast.data.recording import MIN_CONFIDENCE, Gaze, Recording, Span
 from gazecast.data.tables import read_columns, read_table
-from gazecast.data.timeline import end_of_frames
-from gazecast.errors import GazecastError
+from gazecast.data.timing import end_of_frames
 
 _EXPORTED_GAZE = "gaze_positions.csv"
 _CLOCKS = ("gaze_timestamp", "timestamp")  # the second in older exports
@@ -50,7 +50,7 @@ def find(tree: Tree, options: Options) -> Iterator[Source]:
             # The video that Player exports has the gaze drawn on it.
             is_export = gaze.name == _EXPORTED_GAZE and gaze.parent == folder and (folder / "export_info.csv").exists()
             video = tree.given_video if is_export else tree.video_at(folder / stamps.stem.removesuffix("_timestamps"))
-            name = tree.name_of(folder) + f"-part{number}" * (len(parts) > 1)
+            name = f"{tree.name_of(folder)}-part{number}" if len(parts) > 1 else tree.name_of(folder)
             yield Source.calling(_read, name, gaze, video, tree.at(stamps), annotations, others, is_export)
 
 
@@ -80,7 +80,7 @@ def _read(
         raise GazecastError(f"{path}: needs the recording's world_timestamps.npy, or the export's world_timestamps.csv")
     frame_s = checked_stamps(_frame_stamps(stamps), stamps)
     time_s, x, y, invalid = _read_pldata(path) if path.suffix == ".pldata" else read_positions(path, _CLOCKS)
-    spans, remarks = _annotations(annotations, frame_s[0]) if annotations else Labels()
+    spans, remarks = _annotations(annotations, frame_s[0]) if annotations else Coding()
     if is_export and not video:
         remarks += ("an export's video has the gaze drawn on it and is not used; name the recording's own folder",)
     aspect, fov_deg = _camera(others["world.intrinsics"]) if "world.intrinsics" in others else (None, None)
@@ -115,14 +115,14 @@ def _read_pldata(path: Path) -> Positions:
         return Positions.from_pupil(*np.fromiter(rows, np.dtype((float, 4))).T)
 
 
-def _annotations(path: Path, start_s: float) -> Labels:
+def _annotations(path: Path, start_s: float) -> Coding:
     """One with a duration is a segment; the others pair up by name."""
     table = read_columns(path, ("timestamp", "label", "duration"))
     lasting, instants = table.where(table.numbers("duration") > 0), table.where(~(table.numbers("duration") > 0))
     starts = lasting.numbers("timestamp") - start_s
     timed = map(Span, starts.tolist(), (starts + lasting.numbers("duration")).tolist(), lasting.text("label"))
     spans, remarks = paired_events(instants.numbers("timestamp") - start_s, instants.text("label"))
-    return Labels(tuple(sorted((*timed, *spans))), remarks)
+    return Coding(tuple(sorted((*timed, *spans))), remarks)
 
 
 def _camera(path: Path) -> tuple[float | None, tuple[float, float] | None]:

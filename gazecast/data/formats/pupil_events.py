@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gazecast.data.formats.spans import Labels, paired
+from gazecast.data.formats.spans import Coding, paired
 
 _STARTS = ("begin", "start", "onset")
 _EDGE = "(?P<edge>begin|start|onset|end|stop|offset)"
 _PATTERNS = (rf"(?P<label>.+?)[._ :-]+{_EDGE}", rf"{_EDGE}[._ :-]+(?P<label>.+)")
 
 
-def paired_events(times_s: np.ndarray, names: Sequence[str]) -> Labels:
+def paired_events(times_s: np.ndarray, names: Sequence[str]) -> Coding:
     marks = []
     for time_s, name in sorted(zip(times_s.tolist(), names, strict=True), key=lambda event: event[0]):
         matches = (re.fullmatch(pattern, name, re.IGNORECASE) for pattern in _PATTERNS)
@@ -23,4 +23,4 @@ def paired_events(times_s: np.ndarray, names: Sequence[str]) -> Labels:
             marks.append((time_s, match["label"], match["edge"].lower() in _STARTS))
     spans, unpaired = paired(marks)
     remark = f"{len(unpaired)} event(s) mark no segment, as they lack a partner: {', '.join(sorted(set(unpaired))[:5])}"
-    return Labels(tuple(sorted(spans)), (remark,) * bool(unpaired))
+    return Coding(tuple(sorted(spans)), (remark,) if unpaired else ())

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gazecast.data.formats.spans import Labels
+from gazecast.data.formats.spans import Coding
 from gazecast.data.recording import Gaze, Recording
-from gazecast.data.timeline import end_of_frames
+from gazecast.data.timing import end_of_frames
 
 
 class Glasses(NamedTuple):
@@ -16,7 +16,7 @@ class Glasses(NamedTuple):
     fov_deg: tuple[float, float]
 
     def recording(
-        self, name: str, gaze: Gaze, video: Path | None, frame_times_s: np.ndarray, info: dict, labels: Labels
+        self, name: str, gaze: Gaze, video: Path | None, frame_times_s: np.ndarray, info: dict, labels: Coding
     ) -> Recording:
         return Recording(
             name,

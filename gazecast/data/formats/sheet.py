@@ -6,15 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
+from gazecast.core.errors import GazecastError, listed
 from gazecast.data.formats.tree import Tree, name_key
-from gazecast.data.recording import SPLITS, Recording
-from gazecast.data.tables import read_table
-from gazecast.errors import GazecastError
+from gazecast.data.recording import SPLITS, Recording, Span
+from gazecast.data.tables import TextTable, read_table
 
 SHEET = "recordings.csv"
 _SPLIT_SPELLINGS = {"training": "train", "validation": "val", "testing": "test"}
+_FOREVER_S = 1e9
 _TEXT = ("subject", "task", "split", "note")
-_NUMBERS = ("fov_x_deg", "fov_y_deg", "time_offset_s", "width_px", "height_px", "fps")
+_NUMBERS = ("fov_x_deg", "fov_y_deg", "time_offset_s", "width_px", "height_px", "fps", "coded_from_s", "coded_to_s")
+_COLUMNS = ("name", *_TEXT, *_NUMBERS)
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class SheetRow:
     width_px: float = 0  # the size that plain pixel columns refer to; by default the video's
     height_px: float = 0
     fps: float = 0  # of frame numbers without a video, and of a folder of frames
+    coded_from_s: float | None = None
+    coded_to_s: float | None = None
 
     def apply(self, recording: Recording) -> Recording:
         return replace(
@@ -38,9 +42,16 @@ class SheetRow:
             task=self.task or recording.task,
             split=self.split or recording.split,
             split_spans=() if self.split else recording.split_spans,
+            segments=tuple(span._replace(split="") if self.split else span for span in recording.segments),
             fov_deg=(self.fov_x_deg, self.fov_y_deg) if self.fov_x_deg else recording.fov_deg,
+            coded=self._coded() or recording.coded,
             notes=(*recording.notes, self.note) if self.note else recording.notes,
         )
+
+    def _coded(self) -> Span | None:
+        if self.coded_from_s is None and self.coded_to_s is None:
+            return None
+        return Span(self.coded_from_s or 0, _FOREVER_S if self.coded_to_s is None else self.coded_to_s)
 
 
 def split_named(name: str) -> str:
@@ -60,12 +71,30 @@ def sheet_rows(tree: Tree, known: Container[str] = ()) -> dict[str, SheetRow]:
     return rows
 
 
+def unknown_columns(tree: Tree) -> list[str]:
+    """A remark for each sheet with columns that mean nothing here."""
+    known = ", ".join(_COLUMNS)
+    return [
+        f"{path}: the columns {listed(ignored, 20)} are not used; it takes {known}."
+        for path in tree.named(SHEET)
+        if (ignored := _read_sheet(path).ignored)
+    ]
+
+
+def _read_sheet(path: Path) -> TextTable:
+    return read_table(path, lambda keys: "name" in keys, "name, ...", _COLUMNS)
+
+
 def _read_rows(path: Path) -> dict[str, SheetRow]:
-    table = read_table(path, lambda keys: "name" in keys and len(keys) > 1, "name, ...", ("name", *_TEXT, *_NUMBERS))
+    table = _read_sheet(path)
     columns: dict[str, list] = {
         key: table.names(key) if key == "subject" else table.text(key) for key in _TEXT if key in table
     }
     columns |= {key: np.nan_to_num(table.numbers(key)).tolist() for key in _NUMBERS if key in table}
+    for key in {"coded_from_s", "coded_to_s"} & columns.keys():
+        columns[key] = [
+            time_s if filled else None for time_s, filled in zip(columns[key], table.filled(key), strict=True)
+        ]
     rows: dict[str, SheetRow] = {}
     for index, name in enumerate(table.text("name")):
         row = SheetRow(**{key: cells[index] for key, cells in columns.items()})
@@ -80,5 +109,7 @@ def _read_rows(path: Path) -> dict[str, SheetRow]:
             raise GazecastError(f"{path}: {name} needs both fov_x_deg and fov_y_deg, between 0 and 180")
         if not 0 <= min(row.width_px, row.height_px, row.fps) <= max(row.width_px, row.height_px, row.fps) < 1e6:
             raise GazecastError(f"{path}: width_px, height_px and fps of {name} must be positive and below a million")
+        if row.coded_to_s is not None and row.coded_to_s < (row.coded_from_s or 0):
+            raise GazecastError(f"{path}: coded_to_s of {name} lies before its coded_from_s")
         rows[name_key(name)] = replace(row, split=split)
     return rows

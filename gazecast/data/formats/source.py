@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from gazecast.core.errors import GazecastError
 from gazecast.data.formats.tree import Tree
 from gazecast.data.recording import Recording
-from gazecast.errors import GazecastError
 
 Options = Mapping[str, str]
 

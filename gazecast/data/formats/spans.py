@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from gazecast.core.errors import GazecastError
 from gazecast.data.recording import Span
-from gazecast.errors import GazecastError
 
 
-class Labels(NamedTuple):
+class Coding(NamedTuple):
     spans: tuple[Span, ...] = ()
     remarks: tuple[str, ...] = ()  # on what was left out
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from gazecast.data.files import parsing
+from gazecast.data.files import parsing, require_unpacks_within_limit
 
 POINT = pa.list_(pa.float64())
 
@@ -17,9 +17,13 @@ def is_unpacked_copy(path: Path) -> bool:
 
 
 def read_lines(path: Path, schema: pa.Schema) -> pa.Table:
-    with parsing(path, "Tobii gaze, one JSON object a line"), pa.input_stream(str(path)) as stream:
-        options = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
-        return pyarrow.json.open_json(stream, parse_options=options).read_all()
+    options = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
+    with parsing(path, "Tobii gaze, one JSON object a line"):
+        if path.suffix.lower() == ".gz":
+            with pa.input_stream(str(path), "gzip") as stream:
+                require_unpacks_within_limit(path, iter(lambda: stream.read(1 << 22), b""))
+        with pa.input_stream(str(path)) as stream:
+            return pyarrow.json.open_json(stream, parse_options=options).read_all()
 
 
 def points(pairs: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from gazecast.core.errors import GazecastError
 from gazecast.data.files import read_json
 from gazecast.data.formats.source import Format, Options, Source
 from gazecast.data.formats.tobii import POINT, is_unpacked_copy, points, read_lines
 from gazecast.data.formats.tree import Tree
 from gazecast.data.recording import Gaze, Recording
-from gazecast.errors import GazecastError
 
 _LINE = pa.schema({"ts": pa.int64(), "s": pa.int64(), "vts": pa.int64(), "gp": POINT})
 
@@ -25,7 +25,9 @@ def find(tree: Tree, options: Options) -> Iterator[Source]:
             continue
         segment = path.parent
         folder = segment.parent.parent if segment.parent.name == "segments" else segment
-        name = tree.name_of(folder) + f"-part{segment.name}" * (segment != folder and segment.name != "1")
+        name = tree.name_of(folder)
+        if segment != folder and segment.name != "1":
+            name += f"-part{segment.name}"
         about = [tree.at(folder / "participant.json"), tree.at(folder / "recording.json")]
         yield Source.calling(_read, name, path, tree.video_at(segment / "fullstream"), *about)
 

@@ -7,12 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from gazecast.core.errors import GazecastError
 from gazecast.data.files import read_json
 from gazecast.data.formats.source import Format, Options, Source
 from gazecast.data.formats.tobii import POINT, is_unpacked_copy, points, read_lines
 from gazecast.data.formats.tree import Tree
 from gazecast.data.recording import Gaze, Recording
-from gazecast.errors import GazecastError
 
 _LINE = pa.schema({"type": pa.string(), "timestamp": pa.float64(), "data": pa.struct({"gaze2d": POINT})})
 _BURNED_IN_NOTE = "Some Tobii videos were recorded with the gaze drawn on them, which shows a model its target."
@@ -33,7 +33,7 @@ def _read(name: str, path: Path, video: Path | None, participant: Path | None, a
     if not len(samples):
         raise GazecastError(f"{path}: holds no gaze lines of Tobii Glasses 3")
     gaze = Gaze.from_samples(samples["timestamp"].to_numpy(), *points(pc.struct_field(samples["data"], "gaze2d")))
-    notes = (_BURNED_IN_NOTE,) * bool(read_json(about).get("scenecamera", {}).get("gaze-overlay"))
+    notes = (_BURNED_IN_NOTE,) if read_json(about).get("scenecamera", {}).get("gaze-overlay") else ()
     subject = read_json(participant).get("name") or ""
     return Recording(name, gaze, video, aspect=16 / 9, fov_deg=(93, 61), subject=subject, notes=notes)
 

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from gazecast.data.images import NUMBERED_IMAGE
-from gazecast.data.video import VIDEO_SUFFIXES
-from gazecast.errors import GazecastError
+from gazecast.core.errors import GazecastError
+from gazecast.data.video.images import NUMBERED_IMAGE
+from gazecast.data.video.reader import VIDEO_SUFFIXES
 
 STORE_MARKER = ".gazecast-store"
 MAX_FOLDERS = 100_000
@@ -34,7 +34,8 @@ class Tree:
         for folder, names in _walk(self.root, deep=path.is_dir()):
             others = [name for name in names if not NUMBERED_IMAGE.fullmatch(name)]
             self.files += [folder / name for name in others]
-            self.image_folders += [folder] * (len(others) < len(names))
+            if len(others) < len(names):
+                self.image_folders.append(folder)
         self._by_name: dict[str, list[Path]] = defaultdict(list)
         self._by_folder: dict[Path, list[Path]] = defaultdict(list)
         for file in self.files:

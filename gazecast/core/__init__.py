@@ -1,0 +1,1 @@
+"""Settings, storage, results, the run folder and batches. It knows no model."""

@@ -1,0 +1,82 @@
+"""Choosing a device, moving data to it, and mixed precision."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+import joblib
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import get_worker_info
+
+from gazecast.core.errors import GazecastError
+
+Value = TypeVar("Value")
+CPU = torch.device("cpu")
+_MAX_THREADS = 4  # more would wait for Python's lock
+
+
+def pick_device(choice: str | torch.device = "auto") -> torch.device:
+    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    if choice == "auto":
+        choice = next(kind for kind, count in counts.items() if count)
+    kind, _, index = str(choice).partition(":")
+    if kind not in counts or not (index or "0").isdecimal():
+        raise GazecastError(f"unknown device {choice!r}; choose from auto, cpu, cuda, cuda:N, mps")
+    if int(index or 0) >= counts[kind]:
+        raise GazecastError(f"the device is set to {choice}, which this machine does not have")
+    if kind == "cuda":
+        return torch.device(kind, int(index) if index else torch.cuda.current_device())
+    return torch.device(kind)
+
+
+def in_loader_process() -> bool:
+    """Whether this is a DataLoader's worker, which may not touch a GPU."""
+    return get_worker_info() is not None
+
+
+def to_device(array: np.ndarray, device: torch.device) -> Tensor:
+    tensor = torch.from_numpy(np.ascontiguousarray(array))
+    if in_loader_process():
+        return tensor
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def map_tensors(function: Callable[[Tensor], Tensor], nested: Any) -> Any:
+    """Nested tuples, named or not, with a function applied to each tensor in them."""
+    if isinstance(nested, tuple):
+        parts = [map_tensors(function, part) for part in nested]
+        return getattr(nested, "_make", tuple)(parts)
+    return function(nested) if isinstance(nested, Tensor) else nested
+
+
+def tensors_in(nested: Any) -> Iterator[Tensor]:
+    if isinstance(nested, tuple):
+        for part in nested:
+            yield from tensors_in(part)
+    elif isinstance(nested, Tensor):
+        yield nested
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+def autocast(device: torch.device, precision: str = "auto") -> torch.autocast:
+    """bfloat16 where it is asked for or, under `auto`, where a GPU has it in hardware."""
+    enabled = precision == "bf16" or (precision == "auto" and has_bfloat16(device))
+    return torch.autocast(device.type, torch.bfloat16, enabled, cache_enabled=False)
+
+
+def map_in_threads(function: Callable[..., Value], calls: Iterable[tuple], device: torch.device) -> Iterator[Value]:
+    """Each call's result, in order and without gradients. Cores share batches better than they share small kernels."""
+    cores = torch.get_num_threads()
+    threads = min(cores, _MAX_THREADS) if device.type == "cpu" else 1
+    torch.set_num_threads(cores // threads)
+    try:
+        pool = joblib.Parallel(threads, backend="threading", batch_size=1, return_as="generator")
+        yield from pool(joblib.delayed(torch.no_grad()(function))(*call) for call in calls)
+    finally:
+        torch.set_num_threads(cores)

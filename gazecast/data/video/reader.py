@@ -1,0 +1,121 @@
+"""Decoding a video, or a folder of numbered frames: once, in order, and never by seeking."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from gazecast.core.errors import GazecastError
+from gazecast.data.files import cached_until_changed
+from gazecast.data.video.decoder import Decoder, DecodingError, borrowed_decoder
+from gazecast.data.video.images import frame_files, read_image
+
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg")
+FRAME_FOLDER_FPS = 30
+_BATCH_BYTES = 16 << 20
+_CHECKED_TAIL_FRAMES = 300
+_NO_TIMESTAMP = -1e9  # decord turns a missing one into a time below this
+_REENCODE = "convert it with: ffmpeg -i IN -c:v libx264 -fps_mode passthrough OUT.mp4"
+_CAUSE_BY_CLUE = {
+    "-1381258232": "has no video stream",  # ffmpeg's error codes
+    "-1128613112": f"uses a codec that decord lacks, such as AV1; {_REENCODE}",
+}
+
+
+@dataclass(frozen=True)
+class VideoInfo:
+    width: int  # of the upright frame
+    height: int
+    frame_times_s: np.ndarray
+    duration_s: float
+
+
+def probe(path: Path) -> VideoInfo:
+    """A video's size and real frame times. A folder of frames is taken to run at `FRAME_FOLDER_FPS`."""
+    if not path.exists():
+        raise GazecastError(f"{path}: no such video")
+    return _probe(path)
+
+
+@cached_until_changed(2)
+def _probe(path: Path) -> VideoInfo:
+    if path.is_dir():
+        files = frame_files(path)
+        height, width, _ = read_image(files[0]).shape
+        return VideoInfo(width, height, np.arange(len(files)) / FRAME_FOLDER_FPS, len(files) / FRAME_FOLDER_FPS)
+    with _opened(path) as (decoder, edges_s):
+        _, height, width, _ = decoder.frames([0]).shape
+    return VideoInfo(width, height, edges_s[:-1], float(edges_s[-1]))
+
+
+def decode(path: Path, indices: np.ndarray, size: tuple[int, int] | None = None) -> Iterator[np.ndarray]:
+    """Yield upright RGB frames `[height, width, 3]` for ascending `indices`, scaled to `size` (width, height)."""
+    if not len(indices):
+        return
+    if (np.diff(indices) < 0).any():
+        raise ValueError("frames are decoded in order, so indices must ascend")
+    video = probe(path)
+    last, size = len(video.frame_times_s) - 1, size or (video.width, video.height)
+    if not 0 <= indices[0] <= indices[-1] <= last:
+        raise GazecastError(f"{path}: has frames 0 to {last}, not {indices[0]} to {indices[-1]}")
+    if path.is_dir():
+        files = frame_files(path)
+        yield from (read_image(files[index], size) for index in indices)
+        return
+    batch = max(1, _BATCH_BYTES // (3 * size[0] * size[1]))
+    with _opened(path, size) as (decoder, _):
+        for first in range(0, len(indices), batch):
+            frames = decoder.frames(indices[first : first + batch].tolist())
+            if first + batch >= len(indices) and last - indices[-1] < _CHECKED_TAIL_FRAMES:
+                decoder.frames([last])  # a frame that was dropped anywhere shows only as one missing at the end
+            yield from frames
+
+
+@contextmanager
+def _opened(path: Path, size: tuple[int, int] = (-1, -1)) -> Iterator[tuple[Decoder, np.ndarray]]:
+    """A decoder on the video, and the time at which each frame starts and the last one ends."""
+    _check_length(path)
+    try:
+        with borrowed_decoder() as decoder:
+            yield decoder, _frame_edges(path, *decoder.call("open", str(path.absolute()), *size))
+    except DecodingError as error:
+        raise GazecastError(f"{path}: {_cause(error)}") from error
+
+
+def _frame_edges(path: Path, stamps: np.ndarray, average_fps: float) -> np.ndarray:
+    if not (stamps < _NO_TIMESTAMP).any():
+        stamps = stamps[stamps[:, 0] >= 0]  # trimming without re-encoding leaves earlier packets, which are not shown
+    if not len(stamps) or not 0 < average_fps < np.inf:
+        raise GazecastError(f"{path}: has no frames, or no frame rate; {_REENCODE}")
+    even = np.arange(len(stamps) + 1) / average_fps
+    times = stamps[:, 0].astype(np.float64) - stamps[0, 0]
+    if stamps.min() < _NO_TIMESTAMP or np.allclose(times, even[:-1], rtol=3e-7, atol=1e-6):  # stamps are float32
+        return even
+    last_length = float(stamps[-1, 1] - stamps[-1, 0])
+    return np.append(times, times[-1] + (last_length if last_length > 0 else 1 / average_fps))
+
+
+def _check_length(path: Path) -> None:
+    """AVI and Matroska state their length. Cut between two frames, they would decode without complaint."""
+    with path.open("rb") as file:
+        head = file.read(128)
+    stated = 0
+    if head.startswith(b"RIFF") and head[4:8] != b"\xff" * 4:
+        stated = int.from_bytes(head[4:8], "little")
+    elif head.startswith(b"\x1aE\xdf\xa3") and (segment := head.partition(b"\x18S\x80g\x01")[2][:7]) != b"\xff" * 7:
+        stated = int.from_bytes(segment, "big")
+    if not head:
+        raise GazecastError(f"{path}: the file is empty")
+    if (size := path.stat().st_size) < stated:
+        raise GazecastError(f"{path}: the video is cut short, to {size / stated:.0%} of its length")
+
+
+def _cause(error: DecodingError) -> str:
+    if error.position is None:
+        return f"the video is damaged, and {error} on it; {_REENCODE}"
+    if error.position >= 0:
+        return f"the video is damaged or cut short; if it plays, {_REENCODE}"
+    causes = (cause for clue, cause in _CAUSE_BY_CLUE.items() if clue in str(error))
+    return next(causes, "not a video that can be decoded; it may be cut short")

@@ -1,5 +1,0 @@
-"""The error that users see."""
-
-
-class GazecastError(Exception):
-    """A fault that the user can mend. The command line prints its message alone, with no traceback."""

@@ -1,0 +1,124 @@
+"""`dfg-fast`: DFG's design on 2D convolutions, for every input setting at once."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from gazecast.core import maps
+from gazecast.models.dfg import fast_parts as parts
+from gazecast.models.dfg.fusion import Fusion
+from gazecast.models.dfg.losses import FastLoss
+from gazecast.models.dfg.network import Anticipation, DFGNetwork, Pathways
+from gazecast.models.gaze_mixture import GazeMixture, GazeSummary, summarise_gaze
+from gazecast.models.interface import GazeLoss, GazeSpec, View
+from gazecast.models.layers import StepMaps
+from gazecast.models.settings import KINDS_WITHIN, FusionRule, GazeTrainSettings, InputKind, ModelSettings
+
+_HIDDEN = 128
+
+
+class FastDFG(DFGNetwork):
+    """DFG-P is the fitted prior plus a coarse residual or, given past gaze, a mixture around that gaze."""
+
+    generated_size = parts.GENERATED_SIZE
+
+    def __init__(self, spec: GazeSpec, settings: ModelSettings) -> None:
+        super().__init__(spec, settings)
+        self.kinds = KINDS_WITHIN[settings.inputs or "video+gaze"]
+        width, length, feature_channels = settings.width, settings.output_length, spec.feature_channels
+        if "frame" in self.kinds:
+            self.encoder = parts.Encoder(width, feature_channels)
+            self.generator = parts.Generator(width, length, settings.two_streams)
+            self.saliency = parts.SaliencyFeatures(width, length)
+            self.saliency_maps = StepMaps(width, 32, length)
+            self.feature_maps = StepMaps(feature_channels, 16, length) if feature_channels else None
+            self.prior_maps = StepMaps(4 * width, 8, length)
+            self.fusion = Fusion(length, initial_weight=0.5)
+        if "gaze" in self.kinds:
+            self.mixture = GazeMixture(length, _HIDDEN, 3 * width if "video+gaze" in self.kinds else 0)
+        if "video+gaze" in self.kinds:
+            self.gaze_saliency = parts.GazeSaliency(width, _HIDDEN)
+            self.gaze_saliency_maps = StepMaps(32, 16, length)
+            self.gaze_fusion = Fusion(length, initial_weight=1.0)
+            nn.init.constant_(self.gaze_fusion.weight[:, 0], 0.3)
+
+    def anticipate(
+        self,
+        view: View,
+        kinds: Sequence[InputKind],
+        steps: Tensor,
+        real: Tensor | None = None,
+        sees_past: Tensor | None = None,
+    ) -> Anticipation:
+        """One pass serves `frame` or the video kinds. In training, `sees_past` mixes the two in a batch."""
+        pathways: dict[InputKind, Pathways] = {}
+        if "gaze" in kinds or "video+gaze" in kinds:
+            with _full_precision(steps):
+                summary = summarise_gaze(view.past_gaze, view.log_prior)
+                if "gaze" in kinds:
+                    state = self.mixture.state(summary)
+                    pathways["gaze"] = Pathways(None, self.mixture(state, summary, view.log_prior, steps))
+        if list(kinds) == ["gaze"]:
+            return Anticipation(None, pathways)
+
+        assert view.frames is not None
+        if sees_past is None:
+            sees_past = torch.full_like(view.log_prior[..., :1, :1], float("frame" not in kinds))
+        scene = self.encoder(view.frames, view.log_prior, sees_past, view.features)
+        now = functional.avg_pool2d(view.frames[:, :3], maps.SIZE // self.generated_size)
+        generated = self.generator(scene, now)
+        fine, middle = self.saliency(scene, parts.change_in(generated.video if real is None else real, now))
+        saliency = self.saliency_maps(fine, steps)
+        if self.feature_maps is not None:  # doubled, as the fusion starts by halving it
+            saliency = saliency + 2 * self.feature_maps(view.features, steps)
+        for kind in kinds:
+            if kind == "video+gaze":
+                pathways[kind] = self._with_gaze(view, summary, fine, middle, saliency, steps)
+            elif kind != "gaze":
+                prior = view.log_prior + self.prior_maps(scene.coarse, steps)
+                pathways[kind] = Pathways(view.log_prior + saliency, prior)
+        return Anticipation(generated, pathways)
+
+    def _with_gaze(
+        self, view: View, summary: GazeSummary, fine: Tensor, middle: Tensor, saliency: Tensor, steps: Tensor
+    ) -> Pathways:
+        latest = summary.anchors[:, 0]
+        with _full_precision(steps):
+            context = torch.cat([_around(features.float(), latest) for features in (fine, middle)], 1)
+            state = self.mixture.state(summary, context)
+            prior = self.mixture(state, summary, view.log_prior, steps)
+        offered = self.gaze_saliency(middle, view.past_gaze, latest, state)
+        return Pathways(saliency + self.gaze_saliency_maps(offered, steps), prior)
+
+    def fuse(self, pathways: Pathways, kind: InputKind, steps: Tensor, rule: FusionRule) -> Tensor:
+        if kind == "gaze":
+            return pathways.dfg_p
+        return (self.gaze_fusion if kind == "video+gaze" else self.fusion)(*pathways, steps, rule)
+
+    def make_discriminator(self) -> nn.Module:
+        return parts.FastDiscriminator(self.settings.output_length)
+
+    def make_loss(self, train: GazeTrainSettings) -> GazeLoss:
+        return FastLoss(self, train)
+
+    def saliency_read_out(self) -> nn.Module:
+        return self.saliency_maps
+
+    def first_saliency_filters(self) -> dict[str, Tensor]:
+        """They are one pixel wide, and span the whole clip."""
+        weight = self.saliency.clip.weight
+        return {"time, left to right": weight.reshape(len(weight), -1, 3).transpose(1, 2)[:, :, None]}
+
+
+def _around(features: Tensor, place: Tensor) -> Tensor:
+    """Features `[batch, channels]` averaged near a place."""
+    size = features.shape[-1]
+    across, down = maps.bell(place, 1 / size, size).unbind(1)
+    return ((down[:, :, None] * across[:, None]).flatten(1)[:, None] @ features.permute(0, 2, 3, 1).flatten(1, 2))[:, 0]
+
+
+def _full_precision(like: Tensor) -> torch.autocast:
+    """bfloat16 is too coarse for places."""
+    return torch.autocast(like.device.type, enabled=False)

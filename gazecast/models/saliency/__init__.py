@@ -1,0 +1,1 @@
+"""Saliency models of single frames, as baselines and cues."""

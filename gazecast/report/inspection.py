@@ -1,0 +1,110 @@
+"""What was read from each recording, what was dropped, and what does not fit."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gazecast.core.csv_files import write_csv
+from gazecast.core.errors import GazecastError, counted
+from gazecast.core.outputs import Outputs
+from gazecast.core.results import Column, Result, Table
+from gazecast.data.shard import Shard
+from gazecast.data.store import Store
+
+_COLUMNS = [
+    Column("subject", "subject"),
+    Column("split", "split"),
+    Column("duration_s", "length s", ".1f"),
+    Column("video_fps", "video fps", ".1f"),
+    Column("gaze_hz", "gaze Hz", ".0f"),
+    Column("observers", "observers", "d"),
+    Column("valid_share", "valid", ".1%"),
+    Column("step_share", "steps with gaze", ".1%"),
+    Column("segments", "segments", "d"),
+    Column("dropped_text", "dropped"),
+]
+_MAX_REMARKS_SHOWN = 100
+
+
+def inspect_store(store: Store) -> Result:
+    rows = [_row(shard, store.fps) for shard in store.shards]
+    remarks = [f"{row['name']}: {remark}" for row in rows for remark in row["remarks"]]
+    if len(remarks) > _MAX_REMARKS_SHOWN:
+        remarks[_MAX_REMARKS_SHOWN:] = [f"{len(remarks) - _MAX_REMARKS_SHOWN} more remarks are in the rows of --json."]
+    if gaze_only := sum(not shard.has_video for shard in store.shards):
+        remarks.append(f"{gaze_only} of {len(rows)} recordings have no video, and are read as gaze only.")
+    if without_gaze := sum(not shard.observers for shard in store.shards):
+        remarks.append(f"{without_gaze} of {len(rows)} recordings have no gaze file.")
+    if any(shard.fixation_centres for shard in store.shards):
+        remarks.append("Gaze is given as fixation centres, which are computed partly from later samples.")
+    title = f"{counted(len(rows), 'recording')}, {store.steps / store.fps / 60:.1f} min at {store.fps:g} fps"
+    return Result(Table(title, _COLUMNS, rows), store.remarks + remarks + store.notes, facts={"fps": store.fps})
+
+
+def export_gaze(store: Store, path: Path) -> None:
+    """Write the aligned gaze, with a row for each observer and step that has any."""
+
+    def rows() -> Iterator[tuple]:
+        for shard in store.shards:
+            gaze = shard.read_gaze(store.folder)
+            order = gaze.step.argsort(kind="stable")
+            for step, observer, (x, y) in zip(gaze.step[order], gaze.observer[order], gaze.xy[order], strict=True):
+                time_s, place = round(int(step) / store.fps, 6), (round(float(x), 6), round(float(y), 6))
+                yield shard.name, step, time_s, shard.observers[observer], *place
+
+    write_csv(path, ("recording", "step", "time_s", "observer", "x_norm", "y_norm"), rows())
+
+
+def overlay_names(store: Store, outputs: Outputs) -> dict[int, str]:
+    """The file for each recording that has a video. All are checked before any is written."""
+    if not store.has_video:
+        raise GazecastError("--overlay draws on the video, and none of these recordings has one")
+    names = {index: f"{shard.name}.overlay.mp4" for index, shard in enumerate(store.shards) if shard.has_video}
+    for name in names.values():
+        if not Path(outputs.folder.child(name)).is_relative_to(outputs.folder.address):
+            raise GazecastError(f"the name {name!r} leads out of {outputs.folder}")
+    outputs.check(*names.values())
+    return names
+
+
+def write_gaze_overlay(store: Store, recording: int, path: Path) -> None:
+    """One frame a step, with a ring for each observer and the step's time and labels."""
+    from gazecast.report.overlay import Annotation, write_overlay
+
+    shard, start = store.shards[recording], store.starts[recording]
+
+    def annotations() -> Iterator[Annotation]:
+        for step in range(shard.steps):
+            time_s = step / store.fps
+            labels = [span.label for span in shard.segments if span.start_s <= time_s < span.end_s]
+            yield Annotation(store.crowd_at(start + np.array(step)), "  ".join([f"{time_s:.2f} s", *labels]))
+
+    video, frames = shard.checked_video(store.folder), shard.read_frame_indices(store.folder)
+    write_overlay(video, frames, store.fps, annotations(), path)
+
+
+def _row(shard: Shard, fps: float) -> dict[str, Any]:
+    facts = shard.facts
+    dropped = facts["dropped"]
+    samples = facts["samples"] + sum(dropped.values())
+    return {
+        "name": shard.name,
+        "subject": shard.subject or None,
+        "task": shard.task or None,
+        "split": "+".join(sorted({span.label for span in shard.split_spans}, reverse=True)) or shard.split or None,
+        "duration_s": shard.steps / fps,
+        "steps": shard.steps,
+        "video_fps": facts.get("video_fps"),
+        "gaze_hz": facts.get("gaze_hz"),
+        "fov_deg": shard.fov_deg,
+        "observers": len(shard.observers),
+        "samples": samples,
+        "valid_share": facts["samples"] / max(samples, 1) if shard.observers else None,
+        "step_share": facts.get("steps_with_gaze", 0) / (shard.steps * max(len(shard.observers), 1)),
+        "segments": len(shard.segments),
+        "dropped": dropped,
+        "dropped_text": ", ".join(f"{count} {reason}" for reason, count in dropped.items()) or None,
+        "remarks": facts.get("remarks", []),
+    }

@@ -1,0 +1,110 @@
+"""The recipe of a task that trains one model."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from gazecast.core.distributed import ProcessGroup
+from gazecast.core.errors import GazecastError
+from gazecast.core.results import Result
+from gazecast.core.runs import WEIGHTS, Run
+from gazecast.training.checkpoints import has_checkpoint
+from gazecast.training.launch import launch
+from gazecast.training.logs import learning_curves
+from gazecast.training.loop import Trainer
+from gazecast.training.monitor import Monitor
+from gazecast.training.objective import Objective
+from gazecast.training.recipe import Interrupted, Job, Recipe, S, main_model_of
+
+
+@dataclass(frozen=True)
+class ModelRecipe(Recipe[S]):
+    trains_a_model = True
+
+    @abstractmethod
+    def network(self, job: Job[S]) -> nn.Module:
+        """With new weights."""
+
+    @abstractmethod
+    def objective(self, job: Job[S], network: nn.Module, group: ProcessGroup) -> Objective: ...
+
+    def initial_weights(self, job: Job[S], network: nn.Module, earlier: Run) -> Mapping[str, Tensor]:
+        """Under `--init`: those of the earlier run that the network takes."""
+        return fitting_weights(network, earlier.load_tensors(WEIGHTS), earlier)
+
+    def save(self, job: Job[S], objective: Objective, group: ProcessGroup) -> None:
+        """The objective's network holds the weights that validated best."""
+        if group.is_leader:
+            job.run.save_tensors(WEIGHTS, objective.network.state_dict())
+
+    def finish(self, job: Job[S], group: ProcessGroup) -> None:
+        """On the workers, once the weights are saved, unless training was interrupted."""
+
+    def check(self, job: Job[S]) -> None:
+        network = self.network(job)
+        if job.settings.train.init:
+            self.initial_weights(job, network, self.earlier_model(job.settings))
+
+    def earlier_model(self, settings: S) -> Run:
+        earlier = main_model_of(Run(str(settings.train.init)))
+        if earlier.description.task != self.task:
+            raise GazecastError(f"{settings.train.init} was trained for {earlier.description.task}, not for this task")
+        return earlier
+
+    def trainer(self, job: Job[S], group: ProcessGroup, monitor: Monitor) -> Trainer:
+        """At the point where a started run stands."""
+        torch.manual_seed(job.settings.train.seed)
+        network = self.network(job)
+        objective = self.objective(job, network, group)
+        if job.settings.train.init and not has_checkpoint(job.run):
+            network.load_state_dict(self.initial_weights(job, network, self.earlier_model(job.settings)), strict=False)
+        return Trainer(objective, job.settings.train, group, monitor, job.run)
+
+    def train(self, job: Job[S], role: str | None) -> Result | None:
+        result, interrupted = launch(partial(self._train_on_rank, job, role), job.settings.train, job.run.folder)
+        if interrupted:
+            raise Interrupted(result)
+        return result
+
+    def _train_on_rank(
+        self, job: Job[S], role: str | None, group: ProcessGroup, monitor: Monitor
+    ) -> tuple[Result | None, bool]:
+        trainer = self.trainer(job, group, monitor)
+        progress = trainer.train()
+        self.save(job, trainer.objective, group)
+        if group.is_leader:
+            job.run.describe(iterations=progress.iteration, seconds=progress.seconds, score=progress.best_score)
+        group.barrier()
+        if not progress.interrupted:
+            self.finish(job, group)
+
+        result = None
+        if role == "val" or (role and not progress.interrupted):  # the test split waits for the final model
+            result = self.score(job, role, group)
+            result.curves += learning_curves(progress.history, trainer.objective.score_name)
+            result.facts.update(steps=progress.iteration, best_step=progress.best_iteration)
+            result.notes.append(
+                f"Trained {progress.iteration:,} steps in {progress.seconds / 60:.1f} min; "
+                f"step {progress.best_iteration:,} was best."
+            )
+            if trainer.is_out_of_patience:
+                patience = job.settings.train.patience
+                result.notes.append(f"It stopped early, after {patience} validations without a gain (train.patience).")
+        monitor.listen()
+        return result, progress.interrupted or (role is None and monitor.wants_stop())
+
+
+def fitting_weights(
+    network: nn.Module, weights: Mapping[str, Tensor], earlier: Run, may_skip: bool = False
+) -> dict[str, Tensor]:
+    """The parts that both networks have. Unless `may_skip`, those must have the same shapes."""
+    own = network.state_dict()
+    shared = {key: tensor for key, tensor in weights.items() if key in own}
+    fitting = {key: tensor for key, tensor in shared.items() if tensor.shape == own[key].shape}
+    if not fitting or (len(fitting) < len(shared) and not may_skip):
+        raise GazecastError(f"{earlier} has another network, so it cannot be fine-tuned into this one")
+    return fitting

@@ -1,0 +1,85 @@
+"""The paper's Table 5, as variants of the gaze task."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from gazecast.core.distributed import ProcessGroup
+from gazecast.core.errors import GazecastError
+from gazecast.core.results import Result
+from gazecast.core.runs import Run
+from gazecast.core.settings import updated
+from gazecast.data.splits import Split
+from gazecast.data.store import Store
+from gazecast.models.loading import load_forecaster
+from gazecast.models.predictor import Predictor
+from gazecast.models.settings import NETWORKS, InputKind
+from gazecast.training.lifecycle import variant_of
+from gazecast.training.recipe import Job, Variant
+from gazecast.training.variants import VariantsRecipe
+from tasks.ablation.analyses import add_analyses
+from tasks.gaze.recipe import Gaze
+from tasks.gaze.scoring import Lineup
+from tasks.gaze.settings import GazeSettings
+
+CHANGES: dict[str, dict[str, object]] = {
+    "one-stream": {"model.two_streams": False},
+    "saliency-on-real": {"model.saliency_on": "real"},
+    "no-discriminator": {"model.discriminator": False},
+}
+_DEFAULTS = {"train.patience": 0, "evaluation.windows": 512, "evaluation.calibration_windows": 192}
+
+
+@dataclass(frozen=True)
+class Ablation(VariantsRecipe[GazeSettings]):
+    demo_minutes = 1
+
+    def defaults(self, model: str | None) -> GazeSettings:
+        return updated(Gaze().defaults(model), _DEFAULTS)
+
+    def inherited(self, earlier: Run) -> dict[str, Any]:
+        return Gaze().inherited(self.main_model(earlier) if earlier.description.task == self.task else earlier)
+
+    def resolve(self, settings: GazeSettings, store: Store) -> GazeSettings:
+        model = settings.model
+        if model.network not in NETWORKS or model.inputs == "gaze":
+            raise GazecastError("the ablation is of DFG's pathways that see video, and this model has none")
+        inputs = model.inputs or ("frame" if model.network == "dfg" else "video")
+        return Gaze().resolve(updated(settings, {"model.inputs": inputs}), store)
+
+    def unused(self, settings: GazeSettings, store: Store) -> dict[str, str]:
+        varied = {key: "the ablation varies it" for changes in CHANGES.values() for key in changes}
+        return Gaze().unused(settings, store) | varied
+
+    def usable(self, settings: GazeSettings, split: Split) -> Split:
+        return Gaze().usable(settings, split)
+
+    def aspects(self, settings: GazeSettings) -> set[str]:
+        return Gaze().aspects(settings)
+
+    def variants(self, job: Job[GazeSettings]) -> list[Variant]:
+        """The full model sets the number of iterations for all."""
+        full, changed = variant_of(job, "full", Gaze(), job.settings), Gaze(may_skip_weights=True)
+        return [full] + [
+            variant_of(job, name, changed, updated(job.settings, changes), matches=full.job.run)
+            for name, changes in CHANGES.items()
+        ]
+
+    def main_model(self, run: Run) -> Run:
+        return run.child("full")
+
+    def score(self, job: Job[GazeSettings], role: str, group: ProcessGroup) -> Result:
+        full = self.variants(job)[0].job
+        kind: InputKind = "frame" if full.settings.model.inputs == "frame" else "video"
+        lineup, others = Lineup.of_run(full, group), Predictor.of({})
+        for name in CHANGES:
+            names = {f"model/{kind}": name, f"dfg-g/{kind}": f"{name}/dfg-g"}
+            others += load_forecaster(job.run.child(name), group.device).predictor(names).renamed(names)
+        windows, iterations = lineup.evaluator.windows(role), full.run.description.iterations
+        result = lineup.table(lineup.score(windows, others=others), role)
+        result.notes.append(
+            f"Each model trained {iterations:,} steps. The variants see {kind}; dfg-g and dfg-p are pathways."
+        )
+        result.facts["steps"] = iterations
+        result.pictures += lineup.pictures(windows)
+        add_analyses(result, lineup, windows, kind, full)
+        return result

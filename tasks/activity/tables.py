@@ -1,0 +1,171 @@
+"""What classifiers gave, as a table beside the commonest class."""
+
+import json
+import operator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from gazecast.core.errors import counted
+from gazecast.core.results import Column, Curve, Picture, Result, Table
+from gazecast.core.runs import Run
+from gazecast.data.labels import Tier
+from gazecast.data.splits import Split
+from gazecast.evaluation.activity import COLUMNS, Recognition, Tally, majority_tallies, tallies
+from gazecast.evaluation.evaluator import ROLE_TITLES
+from gazecast.evaluation.scoring import Scores
+from gazecast.evaluation.summary import tabulate
+from gazecast.report.figures import matrix_image
+from gazecast.training.logs import HISTORY
+from tasks.activity.settings import ArmSettings
+
+_ORDER = ("none", "center", "anticipated", "true", "joint", "gaze-apart")
+_GAZE_COLUMNS = [
+    Column("info_gain_bits", "gaze IG bits", ".2f"),
+    Column("auc", "AUC", ".3f"),
+    Column("nss", "NSS", ".2f"),
+]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of one classifier, on one role of its split."""
+
+    run: Run
+    settings: ArmSettings
+    split: Split
+    tiers: list[Tier]
+    recognitions: list[Recognition]  # by tier; none of a gaze head alone
+    gaze_scores: Scores | None
+
+
+Outcomes = Mapping[str, Sequence[Sequence[Outcome]]]  # by arm, then seed, then fold
+
+
+def activity_result(outcomes: Outcomes, role: str) -> Result:
+    outcomes = {arm: outcomes[arm] for arm in sorted(outcomes, key=_ORDER.index)}
+    folds = next(iter(outcomes.values()))[0]
+    tiers, has_gaze_head = folds[0].tiers, any(seeds[0][0].gaze_scores for seeds in outcomes.values())
+    columns = [column._replace(interval=True) for column in (COLUMNS + _GAZE_COLUMNS if has_gaze_head else COLUMNS)]
+    result = Result(Table(_title(folds, role), columns, []), facts={"split": role})
+
+    for number, tier in enumerate(tiers):
+        classes = list(dict.fromkeys(name for fold in folds for name in fold.tiers[number].classes))
+        suffix = f"/{tier.name}" if len(tiers) > 1 else ""
+        majority = _total(majority_tallies(fold.tiers[number], fold.split, role, classes) for fold in folds)
+        result.table.rows.append({"name": f"majority{suffix}", **majority.scores()})
+        totals = {
+            arm: [_total(_tallies(fold, number, role, classes) for fold in seed) for seed in seeds]
+            for arm, seeds in outcomes.items()
+            if seeds[0][0].recognitions
+        }
+        for arm, by_seed in totals.items():
+            scores = [
+                total.scores() | _gaze_scores(seed, "head") for total, seed in zip(by_seed, outcomes[arm], strict=True)
+            ]
+            result.table.rows.append(_row(arm + suffix, scores, outcomes[arm]))
+        _add_classes(result, totals, classes, suffix)
+    for arm, seeds in outcomes.items():
+        if not seeds[0][0].recognitions:
+            result.table.rows.append(_row(arm, [_gaze_scores(seed, "head") for seed in seeds], seeds))
+    if with_head := [seeds[0] for seeds in outcomes.values() if seeds[0][0].gaze_scores]:
+        result.table.rows.append({"name": "prior", **_gaze_scores(with_head[0], "prior")})
+
+    result.notes += _notes(outcomes, role)
+    if "anticipated" in outcomes and (gains := outcomes["anticipated"][0][0].run.description["map_gain_bits"]):
+        result.facts["map_gain_bits"] = gains
+        if None not in gains.values():
+            result.notes.append(
+                f"Anticipated maps gain {gains['train']:.2f} bits on training frames, {gains['val']:.2f} on validation."
+            )
+    lines = {arm: _validations(seeds[0][0].run) for arm, seeds in outcomes.items()}
+    result.curves.append(Curve("Validation during training", "training step", "score", lines))
+    return result
+
+
+def _tallies(outcome: Outcome, tier: int, role: str, classes: list[str]) -> Iterator[tuple[int, Tally]]:
+    return tallies(outcome.recognitions[tier], outcome.tiers[tier], outcome.split, role, classes)
+
+
+def _total(by_fold: Iterable[Iterable[tuple[int, Tally]]]) -> Tally:
+    return reduce(operator.add, (tally for fold in by_fold for _, tally in fold))  # type: ignore[no-any-return]
+
+
+def _gaze_scores(folds: Sequence[Outcome], name: str) -> dict[str, float]:
+    parts = [fold.gaze_scores for fold in folds if fold.gaze_scores]
+    if not parts:
+        return {}
+    row = tabulate(Scores.joined(parts), "", 1).row(name)
+    return {column.key: row[column.key] for column in _GAZE_COLUMNS}
+
+
+def _title(folds: Sequence[Outcome], role: str) -> str:
+    segments = [fold.tiers[0].segments[role] for fold in folds]
+    count, steps = sum(len(each.classes) for each in segments), sum(len(each.steps()[0]) for each in segments)
+    where = f"{len(folds)} folds" if len(folds) > 1 else f"the {ROLE_TITLES[role].lower()}"
+    return f"Activity on {where}: {count:,} segments, {steps:,} steps"
+
+
+def _row(name: str, by_seed: list[dict[str, float]], seeds: Sequence[Sequence[Outcome]]) -> dict[str, Any]:
+    values = {key: [scores[key] for scores in by_seed] for key in by_seed[0]}
+    row: dict[str, Any] = {"name": name, **{key: float(np.mean(each)) for key, each in values.items()}}
+    if len(by_seed) > 1:
+        row |= {"intervals": {key: [min(each), max(each)] for key, each in values.items()}, "seeds": values}
+    best = [max(_validations(fold.run)[1], default=np.nan) for seed in seeds for fold in seed]
+    return row | {"validation": float(np.mean(best))}
+
+
+def _validations(run: Run) -> tuple[list, list]:
+    lines = run.folder.read(HISTORY).splitlines() if run.folder.exists(HISTORY) else []
+    records = [json.loads(line) for line in lines if b'"validation"' in line]
+    return [record["step"] for record in records], [record["validation"]["score"] for record in records]
+
+
+def _notes(outcomes: Outcomes, role: str) -> list[str]:
+    seeds = next(iter(outcomes.values()))
+    first, folds = seeds[0][0], seeds[0]
+    activity, with_maps = first.settings.activity, [arm for arm in outcomes if arm in ("center", "anticipated", "true")]
+    if activity.model:
+        model = activity.model
+    elif not first.run.description["has_video"]:
+        model = "An MLP on the gaze track"
+    else:
+        model = (
+            f"{activity.backbone}, with gaze by {activity.entry} in {', '.join(with_maps)}"
+            if with_maps
+            else activity.backbone
+        )
+    spread = f"; means of {len(seeds)} seeds, with their range" if len(seeds) > 1 else ""
+    notes = [f"{model}; {first.run.description.iterations:,} training steps an arm{spread}."]
+    if any(tier.background is not None for tier in first.tiers):
+        notes.append("The timeline scores count the gaps between segments as background, and leave out uncoded time.")
+    if "true" in outcomes:
+        without = {shard.name for fold in folds for shard in fold.split.shards_in(role) if not shard.has_gaze}
+        if without:
+            notes.append(f"The arm true had no gaze on {counted(len(without), 'scored recording')}.")
+    notes += dict.fromkeys(note for fold in folds for tier in fold.tiers for note in tier.notes)
+    return [*notes, *([first.split.description] if len(folds) == 1 else []), *first.split.notes]
+
+
+def _add_classes(result: Result, totals: Mapping[str, list[Tally]], classes: list[str], suffix: str) -> None:
+    if not totals:
+        return
+    counts = next(iter(totals.values()))[0].segments.sum(1)
+    kept = [number for number, name in enumerate(classes) if name != "background" or counts[number]]
+    names = [classes[number] for number in kept]
+    rows: list[dict[str, Any]] = [{"name": classes[number], "segments": int(counts[number])} for number in kept]
+    columns = [Column("segments", "segments", "d")]
+    for arm, by_seed in totals.items():
+        shares = (np.mean([total.segments for total in by_seed], 0) / np.maximum(counts, 1)[:, None])[
+            np.ix_(kept, kept)
+        ]
+        for row, share in zip(rows, shares.diagonal().tolist(), strict=True):
+            row[arm] = share if row["segments"] else None
+        columns.append(Column(arm, arm, ".2f"))
+        result.pictures.append(
+            Picture(f"Confusions: {arm}{suffix}", matrix_image(shares, names, "true", "predicted", ".2f"))
+        )
+    result.more_tables.append(Table(f"Accuracy by class{suffix.replace('/', ' of ', 1)}, over segments", columns, rows))

@@ -1,0 +1,1 @@
+"""Anticipating gaze: the task of `gazecast train`."""

@@ -1,0 +1,58 @@
+"""The gaze task's settings, and the presets that `--model` chooses."""
+
+from gazecast.core.errors import GazecastError
+from gazecast.core.plugins import is_import_path
+from gazecast.core.sections import DataSettings, EvaluationSettings, RunSettings
+from gazecast.core.settings import updated
+from gazecast.models.settings import GazeTrainSettings, ModelSettings
+
+
+class GazeDataSettings(DataSettings):
+    labelled_only: bool = False
+
+
+class GazeSettings(RunSettings):
+    data: GazeDataSettings = GazeDataSettings()
+    train: GazeTrainSettings = GazeTrainSettings()
+    model: ModelSettings = ModelSettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
+
+
+def dfg_fast() -> GazeSettings:
+    return GazeSettings()
+
+
+def dfg_paper() -> GazeSettings:
+    """The published network and recipe."""
+    model = {"network": "dfg", "width": 128, "fusion": "sum"}
+    optimiser = {
+        "optimiser": "adam",
+        "learning_rate": 5e-5,
+        "beta1": 0.5,
+        "weight_decay": 0,
+        "warmup_steps": 0,
+        "weight_averaging": 0,
+    }
+    schedule = {"steps": 100_000, "batch_size": 32, "l1_weight": 0.1, "validate_every": 1000, "patience": 0}
+    no_augmentation = {"flip": False, "colour": 0, "shift": 0, "zoom": 0}
+    return updated(GazeSettings(), {"model": model, "train": optimiser | schedule | no_augmentation})
+
+
+def dfg() -> GazeSettings:
+    """The published network, narrow enough for a CPU, with augmentation."""
+    model = {"network": "dfg", "width": 8, "fusion": "sum"}
+    optimiser = {"optimiser": "adam", "learning_rate": 1e-3, "beta1": 0.5, "weight_decay": 0, "weight_averaging": 0.99}
+    schedule = {"steps": 2000, "batch_size": 8, "validation_windows": 96}
+    evaluation = {"windows": 1024, "calibration_windows": 256}
+    return updated(GazeSettings(), {"model": model, "train": optimiser | schedule, "evaluation": evaluation})
+
+
+PRESETS = {"dfg-fast": dfg_fast, "dfg": dfg, "dfg-paper": dfg_paper}
+
+
+def preset(name: str | None) -> GazeSettings:
+    if name is not None and is_import_path(name):
+        return updated(GazeSettings(), {"model.network": name})
+    if name is not None and name not in PRESETS:
+        raise GazecastError(f"unknown model {name!r}; choose from {', '.join(PRESETS)}, or give MODULE:FACTORY")
+    return PRESETS[name or "dfg-fast"]()
