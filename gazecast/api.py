@@ -1,6 +1,6 @@
 """The verbs of gazecast. The command line only parses and calls them. Each imports what it needs when it runs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
@@ -58,9 +58,9 @@ def prepare(
 
 def train(
     data: Address | None = None,
-    task: str | None = None,
+    task: str | type | None = None,
     *,
-    model: str | None = None,
+    model: str | Callable[..., Any] | None = None,
     minutes: float | None = None,
     out: Address | None = None,
     resume: bool = False,
@@ -70,19 +70,21 @@ def train(
 ) -> TrainedRun:
     """Train a task: `gaze`, `activity`, `ablation`, `sweep`, or a recipe's import path.
 
-    By default it is the task of the run that is resumed, or of a `model` of one's own, and else `gaze`.
+    By default it is the task of the run that is resumed or fine-tuned, or of a `model` of one's own, and else `gaze`.
     Ctrl-C saves what was learnt, and then raises KeyboardInterrupt.
     """
     if resume and out is None:
         raise GazecastError("--resume needs --out, the folder to go on with")
+    task_name, model_name = plugins.path_of(task), plugins.path_of(model)
     saved = _read_config(config) if config else {}
     if minutes is not None:
         saved.pop("train.steps", None)
     changes = saved | _changes(settings, {"data.path": data, "train.minutes": minutes, "train.init": init})
-    prefix = model if model and not plugins.is_import_path(model) else (task or "gaze").rpartition(":")[2]
+    is_preset = model_name and not plugins.is_import_path(model_name)
+    prefix = model_name if is_preset else (task_name or "gaze").rpartition(":")[2]
     run = TrainedRun(output_folder(out, prefix))
-    if resume and task not in (None, _family(own := run.description.task), own):
-        raise GazecastError(f"{run} was trained for {own}, not for {task}")
+    if resume and task_name not in (None, _family(own := run.description.task), own):
+        raise GazecastError(f"{run} was trained for {own}, not for {task_name}")
 
     from gazecast.report.files import Report
     from gazecast.training import requests, resuming
@@ -91,10 +93,10 @@ def train(
     try:
         with _host_left_alone():
             if resume:
-                result = resuming.resume(run, model, changes)
+                result = resuming.resume(run, model_name, changes)
             else:
-                recipe = recipe_class(task or _task_of(model, changes)).requested(changes)
-                result = requests.train_new(recipe, model, changes, run)
+                recipe = recipe_class(task_name or _task_of(model_name, changes)).requested(changes)
+                result = requests.train_new(recipe, model_name, changes, run)
     except KeyboardInterrupt as interruption:
         if not run.exists():
             raise
@@ -227,7 +229,11 @@ def _read_config(path: Address) -> dict[str, Any]:
 
 def _task_of(model: str | None, changes: Changes) -> str:
     from gazecast.models.activity.interface import ActivityModel
+    from gazecast.training.recipe import main_model_of
 
+    if (init := changes.get("train.init")) and Run(init).exists():
+        earlier = Run(init) if Run(init).description["folds"] else main_model_of(Run(init))
+        return _family(earlier.description.task)
     product = plugins.product_of(model) if model and plugins.is_import_path(model) else None
     return "activity" if product and issubclass(product, ActivityModel) else "gaze"
 

@@ -70,7 +70,11 @@ def test_an_activity_model_of_ones_own_trains_on_two_workers(own_modules, comman
 
 
 def test_a_task_of_ones_own_beats_its_baseline_and_resumes(own_modules, scene, tmp_path):
-    run = gazecast.train(scene, "my_task:Distance", out=tmp_path / "run", settings={"train.steps": 100})
+    from my_task import Distance
+
+    with pytest.raises(GazecastError, match="--model would have no effect"):
+        gazecast.train(scene, Distance, model="dfg", out=tmp_path / "run")
+    run = gazecast.train(scene, Distance, out=tmp_path / "run", settings={"train.steps": 100})
     report = gazecast.evaluate(tiny.resume(run, {"train.steps": 200}))
     assert report.row("model")["error"] < report.row("as before")["error"] and len(tiny.history(run)) == 200
 

@@ -18,6 +18,11 @@ def is_import_path(name: str) -> bool:
     return attribute.isidentifier() and all(part.isidentifier() for part in module.split("."))
 
 
+def path_of(factory: Any) -> Any:
+    """The import path of a class or a function. Anything else is left as it is."""
+    return f"{factory.__module__}:{factory.__qualname__}" if callable(factory) else factory
+
+
 def product_of(path: str) -> type | None:
     """The class that the path names, or that the function it names says it returns."""
     factory = _imported(path)

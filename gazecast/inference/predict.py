@@ -20,15 +20,14 @@ from gazecast.models.settings import sees_gaze
 
 _PLACES = ("x", "y", "peak_x", "peak_y")
 _DEFAULT_LEAD_S = 0.5
-_FILES = ("gaze.csv", "maps.npy", "timeline.csv", "overlay.mp4")
 _SCHEMA = pa.schema(dict.fromkeys(("time_s", "step", "target_time_s", *_PLACES), pa.float64()))
 
 log = logging.getLogger(__name__)
 
 
-def prediction_outputs(out: Address, names: list[str], *inputs: Path | None) -> Outputs:
+def prediction_outputs(out: Address, command: str, names: list[str], *inputs: Path | None) -> Outputs:
     """The guard on a folder of predictions. Call `drop_other_predictions` once they are written."""
-    outputs = Outputs(out, "predict", inputs)
+    outputs = Outputs(out, command, inputs)
     outputs.check(*names, *_other_predictions(outputs, names))
     return outputs
 
@@ -41,7 +40,7 @@ def drop_other_predictions(outputs: Outputs, names: list[str]) -> list[Path]:
 
 
 def _other_predictions(outputs: Outputs, names: list[str]) -> list[str]:
-    return [name for name in outputs.signed() if name in _FILES and name not in names]
+    return [name for name in outputs.signed() if name not in names]
 
 
 def predict_video(
@@ -56,7 +55,7 @@ def predict_video(
     """Write `gaze.csv`, and `overlay.mp4` and `maps.npy` if asked. `lead` is in seconds. Returns the files."""
     wanted = {"gaze.csv": True, "maps.npy": maps, "overlay.mp4": overlay}
     names = [name for name in wanted if wanted[name]]
-    outputs = prediction_outputs(out, names, video, gaze_file)
+    outputs = prediction_outputs(out, "predict", names, video, gaze_file)
     steps = VideoSteps(video, stream.fps, gaze_file)
     has_own_gaze = gaze_file is not None and steps.gaze.shape[1] == 1
     kind = stream.kind_for(has_own_gaze)

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gazecast.core.errors import GazecastError
+from gazecast.core.errors import GazecastError, listed
 from gazecast.core.results import Result
 from gazecast.core.runs import Run
 from gazecast.core.sections import RunSettings
@@ -13,7 +13,7 @@ from gazecast.core.storage import Folder
 from gazecast.data.holding_out import decide_split
 from gazecast.data.prepare import open_store, refuse_reading_a_store
 from gazecast.data.saved_split import Reunion
-from gazecast.training.leaks import own_split, require_unseen
+from gazecast.training.leaks import own_split, require_unseen, with_known_subjects
 from gazecast.training.recipe import Job, Recipe
 from gazecast.training.requests import with_data_resolved
 from gazecast.training.variants import cross_validated
@@ -46,7 +46,8 @@ def assess(recipe: Recipe, run: Run, changes: Mapping[str, Any]) -> Result:
         job = Job(with_data_resolved(settings, reunion.split.store), reunion.split, run)
     else:
         store = open_store(settings.data)
-        job = Job(with_data_resolved(settings, store), decide_split(store, settings.data), run, is_own_data=False)
+        split = with_known_subjects(decide_split(store, settings.data), run)
+        job = Job(with_data_resolved(settings, store), split, run, is_own_data=False)
 
     recipe = cross_validated(recipe, settings)
     for own_recipe, own_job in _models(recipe, job):
@@ -83,16 +84,21 @@ def _refuse_fixed_settings(recipe: Recipe, run: Run | None, changed: list[str], 
 
 
 def _reunion(recipe: Recipe, run: Run, settings: RunSettings, is_in_place: bool) -> Reunion | None:
-    """Data at another address is the run's own only if it holds all of the run's recordings unchanged."""
+    """Data at another address is the run's own if it holds most of that unchanged, and lists no new test split."""
     if is_in_place:
         return own_split(run, open_store(settings.data))
     try:
         reunion = own_split(run, open_store(settings.data))
     except GazecastError:  # the run's options or its test subject need not suit other data
         return None
-    if reunion and not reunion.changes({"video", "gaze", "subject or split"}):
-        return reunion
-    return None
+    if reunion is None:
+        return None
+    shards, changed = reunion.split.store.shards, reunion.changed
+    altered = {*changed.get("video", ()), *changed.get("gaze", ())}
+    if 2 * (len(shards) - len(altered)) <= len(shards) + len(reunion.missing):
+        return None
+    lists_a_split = any(shard.split or shard.split_spans for shard in open_store(settings.data).shards)
+    return None if lists_a_split and "subject or split" in changed else reunion
 
 
 def _for_other_data(recipe: Recipe, settings: RunSettings, changes: Mapping[str, Any]) -> tuple[RunSettings, list[str]]:
@@ -105,8 +111,8 @@ def _for_other_data(recipe: Recipe, settings: RunSettings, changes: Mapping[str,
     fresh = updated(recipe.defaults(None), carried | given)
     kept = flatten(fresh)
     dropped = [key for key, value in flatten(settings).items() if key.startswith("data.") and kept.get(key) != value]
-    notes = [f"This is not the run's own data, so its {', '.join(dropped)} did not apply."] if dropped else []
-    return settings.model_copy(update={"data": fresh.data}), notes
+    note = f"This is not the run's own data, so its {listed(['saved split', *dropped])} did not apply."
+    return settings.model_copy(update={"data": fresh.data}), [note]
 
 
 def _models(recipe: Recipe, job: Job) -> Iterator[tuple[Recipe, Job]]:

@@ -1,6 +1,7 @@
 """The guard against testing on what was trained on, and the split that a run keeps for that."""
 
 import logging
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -29,7 +30,18 @@ def new_split(recipe: Recipe, settings: RunSettings, store: Store) -> Split:
         return decide_split(store, settings.data)
     seen = fingerprints_of(*earlier).find_in(store, np.ones(store.steps, bool))
     saved = SavedSplit.read(earlier[0])
-    return decide_split(store, settings.data, Precedent(seen, saved.held_out_in(store) if saved else {}))
+    split = decide_split(store, settings.data, Precedent(seen, saved.held_out_in(store) if saved else {}))
+    return with_known_subjects(split, *earlier)
+
+
+def with_known_subjects(split: Split, *runs: Run) -> Split:
+    """With a remark on test subjects who have the name of one that these runs learnt from."""
+    recordings = [recording for saved in map(SavedSplit.read, runs) if saved for recording in saved.recordings]
+    known = {each.subject for each in recordings if any(role in ("train", "val") for *_, role in each.intervals)}
+    if names := sorted(known & {shard.subject for shard in split.shards_in("test")} - {""}):
+        remark = f"an earlier training also had a subject named {listed(names, 3)}"
+        return replace(split, remarks=(*split.remarks, remark))
+    return split
 
 
 def own_split(run: Run, store: Store) -> Reunion | None:

@@ -44,6 +44,12 @@ class ModelRecipe(Recipe[S]):
     def finish(self, job: Job[S], group: ProcessGroup) -> None:
         """On the workers, once the weights are saved, unless training was interrupted."""
 
+    def trained_network(self, job: Job[S], group: ProcessGroup) -> nn.Module:
+        """As `save` saves it by default, and ready for scoring."""
+        network = self.network(job)
+        network.load_state_dict(job.run.load_tensors(WEIGHTS))
+        return network.to(group.device).eval().requires_grad_(False)
+
     def check(self, job: Job[S]) -> None:
         network = self.network(job)
         if job.settings.train.init:

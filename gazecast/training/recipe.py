@@ -86,7 +86,7 @@ class Recipe(ABC, Generic[S]):
 
     @property
     def task(self) -> str:
-        path = f"{type(self).__module__}:{type(self).__qualname__}"
+        path = plugins.path_of(type(self))
         return next((name for name, own in TASKS.items() if own == path), path)
 
     # Settings

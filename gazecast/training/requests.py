@@ -15,7 +15,7 @@ from gazecast.data.prepare import open_store, refuse_reading_a_store
 from gazecast.data.store import Store
 from gazecast.training import lifecycle
 from gazecast.training.leaks import new_split
-from gazecast.training.recipe import Job, Recipe, main_model_of
+from gazecast.training.recipe import TASKS, Job, Recipe, main_model_of
 from gazecast.training.variants import cross_validated
 
 # Sizes that some data or models have no use for. One list of settings may serve several, so these only get a remark.
@@ -39,6 +39,8 @@ def train_new(recipe: Recipe, model: str | None, changes: Mapping[str, Any], run
 
 def new_job(recipe: Recipe, model: str | None, changes: Mapping[str, Any], run: Run) -> tuple[Recipe, Job]:
     defaults = recipe.defaults(model)
+    if model and recipe.task not in TASKS and defaults == recipe.defaults(None):
+        raise GazecastError(f"--model would have no effect: {recipe.task} does not take one")
     if init := updated(defaults, {"train.init": changes.get("train.init")}).train.init:
         if model:
             raise GazecastError("--init goes on with that run's own model, so leave out --model")

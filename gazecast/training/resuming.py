@@ -109,7 +109,9 @@ def _reopened(variant: Variant, limits: Mapping[str, Any], must_train: bool) -> 
             inside += _reopened(child, {} if child.is_helper or child.matches else limits, leader_trains)
         yield from inside
         if limits and (inside or not job.run.is_finished()):
-            yield _with_limits(variant, limits, 0), 0
+            # Variants that have not begun take the parent's limits, and so get as long as the others in all.
+            longest = max((each.job.settings.train.minutes or 0 for each, _ in inside), default=0)
+            yield _with_limits(variant, limits, 60 * max(0, longest - limits.get("train.minutes", 0))), 0
         return
 
     description = job.run.description

@@ -139,7 +139,9 @@ def _notes(outcomes: Outcomes, role: str) -> list[str]:
             else activity.backbone
         )
     spread = f"; means of {len(seeds)} seeds, with their range" if len(seeds) > 1 else ""
-    notes = [f"{model}; {first.run.description.iterations:,} training steps an arm{spread}."]
+    iterations = [fold.run.description.iterations for fold in folds]
+    length = " to ".join(f"{count:,}" for count in sorted({min(iterations), max(iterations)}))
+    notes = [f"{model}; {length} training steps an arm{spread}."]
     if any(tier.background is not None for tier in first.tiers):
         notes.append("The timeline scores count the gaps between segments as background, and leave out uncoded time.")
     if "true" in outcomes:

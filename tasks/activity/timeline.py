@@ -36,7 +36,7 @@ def label_video(
     if settings.activity.gaze == "true" and gaze_file is None:
         raise GazecastError(f"{run} was trained with the tracker's gaze; give --gaze FILE, or use an anticipated arm")
     names = ["timeline.csv", "overlay.mp4"] if overlay else ["timeline.csv"]
-    outputs, fps = prediction_outputs(out, names, video, gaze_file), settings.data.fps or 0
+    outputs, fps = prediction_outputs(out, "label", names, video, gaze_file), settings.data.fps or 0
     steps = VideoSteps(video, fps, gaze_file)
     if settings.activity.gaze == "true" and np.isnan(steps.gaze).all():
         raise GazecastError(f"{run} was trained with the tracker's gaze, and {gaze_file} has none that is valid")

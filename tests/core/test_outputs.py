@@ -8,6 +8,7 @@ import gazecast
 from gazecast import GazecastError
 from gazecast.core.outputs import Outputs
 from gazecast.data.store import Store
+from tests import tiny
 from tests.data.generated import write, write_plain
 
 
@@ -70,6 +71,12 @@ def test_a_folder_never_mixes_the_predictions_for_two_videos(trained, scene, tmp
     (tmp_path / "notes.txt").touch()
     gazecast.predict(trained, scene / "sim02-dim.mp4", tmp_path, overlay=False)
     assert {path.name for path in tmp_path.glob("[!.]*")} == {"gaze.csv", "notes.txt"}
+
+
+def test_label_keeps_what_predict_wrote(trained, scene, tmp_path):
+    classifier, video = tiny.train_activity(scene, tmp_path / "run"), scene / "sim01-dim.mp4"
+    written = [path for run in (trained, classifier) for path in gazecast.predict(run, video, tmp_path, overlay=False)]
+    assert [path.name for path in written if path.exists()] == ["gaze.csv", "timeline.csv"]
 
 
 @pytest.mark.parametrize("name", ["a", "b"], ids=["the same name", "another name"])

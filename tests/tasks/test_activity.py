@@ -84,7 +84,7 @@ def test_fine_tuning_keeps_each_class_under_its_name_when_one_is_added(learnt, s
     with (data / "a.labels.csv").open("a") as labels:
         labels.write("4,5,a pause\n")
     settings = {"train.steps": 1, "train.validation_windows": 64}
-    run = gazecast.train(data, "activity", init=learnt, out=tmp_path / "run", settings=settings)
+    run = gazecast.train(data, init=learnt, out=tmp_path / "run", settings=settings)
     assert run.child("none").description["classes"] == {"": ["a pause", "across", "down", "background"]}
     assert run.result.row("none")["top1"] == 1
 

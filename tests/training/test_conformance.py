@@ -30,6 +30,15 @@ def start(name, scene, out, changes=(), **arguments):
     return gazecast.train(scene, task, out=out, settings=settings | {"train.patience": 0}, **arguments)
 
 
+def interrupt(name, *arguments):
+    """Start, and press Ctrl-C at the tenth step of the first model that this process trains."""
+    hook = "begin" if name == "sweep" else "update"  # its trials train in other processes
+    shown = getattr(Display, hook)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Display, hook, lambda *given: (os.kill(os.getpid(), signal.SIGINT), shown(*given)))
+        start(name, *arguments)
+
+
 def histories(name, run):
     return [tiny.history(Run(run).child(model)) for model in CASES[name][2]]
 
@@ -90,17 +99,10 @@ def test_resume_trains_each_model_on_and_makes_none_worse(name, timed, limit):
         assert models[0].description.seconds >= seconds + SECONDS
 
 
-def test_ctrl_c_keeps_what_was_learnt_and_resume_finishes_as_if_nothing_had_happened(
-    name, scene, tmp_path, monkeypatch
-):
-    """It comes at the tenth step of the first model that this process trains."""
+def test_ctrl_c_keeps_what_was_learnt_and_resume_finishes_as_if_nothing_had_happened(name, scene, tmp_path):
     settings, run = {"train.steps": 14}, Run(tmp_path / "stopped")
     whole = start(name, scene, tmp_path / "whole", settings)
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        hook = "begin" if name == "sweep" else "update"  # its trials train in other processes
-        shown = getattr(Display, hook)
-        patch.setattr(Display, hook, lambda *arguments: (os.kill(os.getpid(), signal.SIGINT), shown(*arguments)))
-        start(name, scene, run, settings)
+    interrupt(name, scene, run, settings)
     assert run.description.state == "interrupted"
     if name != "sweep":
         assert len(tiny.history(run.child(CASES[name][2][0]))) == 10
@@ -108,3 +110,10 @@ def test_ctrl_c_keeps_what_was_learnt_and_resume_finishes_as_if_nothing_had_happ
     for ours, theirs in zip(histories(name, resumed), histories(name, whole), strict=True):
         assert [record["loss"] for record in ours] == [record["loss"] for record in theirs]
     assert resumed.is_finished() and resumed.result.rows == whole.result.rows
+
+
+def test_a_fold_that_had_not_begun_gets_as_long_as_the_others_in_all(scene, tmp_path):
+    interrupt("folds", scene, tmp_path, {"train.steps": 14})
+    tiny.resume(tmp_path, minutes=0.001)
+    first, second = (tiny.settings_of(tmp_path / fold).train.minutes for fold in CASES["folds"][2])
+    assert first == pytest.approx(second) and first > 0.001

@@ -113,6 +113,10 @@ def swap_video(folder, name):
     write_video(folder / f"{name}.mp4", grey_frames(150, (160, 120)), 15)
 
 
+def rename_subjects(folder, name):
+    (folder / "recordings.csv").write_text((folder / "recordings.csv").read_text().replace(",sim0", ",P"))
+
+
 def swap_split(folder, name):
     write(folder / "recordings.csv", "name,split", f"{name},train")
 
@@ -123,6 +127,27 @@ def test_changed_data_is_noticed_on_resume(change, what, own_scene, tmp_path):
     change(own_scene, name_in(run, "test"))
     with pytest.raises(GazecastError, match=f"the data has changed .*{what}"):
         tiny.resume(run)
+
+
+@pytest.mark.parametrize(
+    ("change", "note"),
+    [(swap_video, "the video of"), (rename_subjects, "the subject or split of"), (swap_split, "not the run's own")],
+)
+def test_a_moved_and_changed_copy_keeps_the_saved_split_unless_it_lists_another(change, note, run, own_scene):
+    before, name = gazecast.evaluate(run), name_in(run, "test")
+    change(own_scene, name)
+    if change is swap_split:
+        write(own_scene / "recordings.csv", "name,split", f"{name},test")
+    notes = gazecast.evaluate(run, own_scene).notes
+    (split,) = (each for each in before.notes if each.startswith("Split"))
+    assert any(note in each for each in notes) and (split in notes) == (change is not swap_split)
+
+
+def test_a_test_subject_with_a_training_subjects_name_is_pointed_out(run, scene, tmp_path):
+    subject = name_in(run, "train")[:5]
+    add_reencoded(scene / name_in(run, "test"), tmp_path, "other")
+    write(tmp_path / "recordings.csv", "name,subject,split", f"other,{subject},test")
+    assert any(f"also had a subject named {subject}" in note for note in gazecast.evaluate(run, tmp_path).notes)
 
 
 def test_changed_test_labels_get_new_scores(own_scene, tmp_path):
