@@ -142,20 +142,29 @@ class Store:
         return Track(self.starts, locate, shape, np.uint8)
 
     def cache(
-        self, key: Callable[[int], str], shape: tuple[int, ...], dtype: DTypeLike, make: Callable[[int], Iterable]
+        self,
+        key: Callable[[int], str],
+        shape: tuple[int, ...],
+        dtype: DTypeLike,
+        make: Callable[[int], Iterable],
+        stride: int = 1,
     ) -> Track:
         """An array a step, which `make` yields once for each recording. `key` names all else than the video in it."""
 
         def locate(index: int) -> Path:
             shard = self.shards[index]
-            return self._cached(f"{shard.video_key or shard.key}-{key(index)}", partial(make, index), shape, dtype)
+            return self._cached(
+                f"{shard.video_key or shard.key}-{key(index)}", partial(make, index), shape, dtype, stride
+            )
 
-        return Track(self.starts, locate, shape, dtype)
+        return Track(self.starts, locate, shape, dtype, stride)
 
-    def _cached(self, stem: str, make: Callable[[], Iterable], shape: tuple[int, ...], dtype: DTypeLike) -> Path:
+    def _cached(
+        self, stem: str, make: Callable[[], Iterable], shape: tuple[int, ...], dtype: DTypeLike, stride: int = 1
+    ) -> Path:
         name = f"caches/{stem}.arrow"
         if not self.folder.exists(name):
-            size = self.steps * math.prod(shape) * np.dtype(dtype).itemsize
+            size = self.steps / stride * math.prod(shape) * np.dtype(dtype).itemsize
             if size > _LARGE_BYTES and shape not in self._announced:
                 self._announced.add(shape)
                 log.info("This cache takes up to %.1f GB in %s", size / 1e9, self.folder)

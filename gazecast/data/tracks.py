@@ -45,20 +45,23 @@ def map_track(path: Path) -> list[np.ndarray]:
 
 
 class Track:
-    """One file a recording, addressed by position in the store. A file is opened when it is first read."""
+    """One file a recording, addressed by position in the store. A file is opened when it is first read.
+
+    With a `stride`, it has an array for every that many steps, which also stands for the steps up to the next.
+    """
 
     def __init__(
-        self, starts: np.ndarray, locate: Callable[[int], Path], shape: Sequence[int], dtype: DTypeLike
+        self, starts: np.ndarray, locate: Callable[[int], Path], shape: Sequence[int], dtype: DTypeLike, stride: int = 1
     ) -> None:
         self.shape, self.dtype = tuple(shape), np.dtype(dtype)
-        self._starts, self._locate = starts, locate
+        self._starts, self._locate, self._stride = starts, locate, stride
         self._chunks: dict[int, list[np.ndarray]] = {}
 
     def take(self, positions: np.ndarray) -> np.ndarray:
         flat = positions.ravel()
         taken = np.empty((len(flat), *self.shape), self.dtype)
         recordings = np.searchsorted(self._starts, flat, side="right") - 1
-        steps = flat - self._starts[recordings]
+        steps = (flat - self._starts[recordings]) // self._stride
         breaks = np.flatnonzero((np.diff(steps) != 1) | (np.diff(recordings) != 0)) + 1
         for first, end in zip([0, *breaks.tolist()], [*breaks.tolist(), len(flat)], strict=True):
             self._copy_run(int(recordings[first]), int(steps[first]), taken[first:end])

@@ -3,8 +3,9 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import cycle
 
 import cv2
 import matplotlib
@@ -12,10 +13,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from gazecast.core.results import Curve
 
 _BASELINES = ("center", "prior", "last-gaze", "hold", "majority")
+_GREYS = {"background": (0.88, 0.88, 0.88), "not coded": (1.0, 1.0, 1.0)}
 _STYLE = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
 
 
@@ -68,9 +71,7 @@ def matrix_image(values: np.ndarray, names: list[str], row_label: str, column_la
         for (row, column), value in np.ndenumerate(values) if len(names) <= 20 else ():
             colour = "white" if value > middle else "black"
             axes.text(column, row, f"{value:{format}}", ha="center", va="center", color=colour, fontsize=8)
-        canvas = FigureCanvasAgg(figure)
-        canvas.draw()
-        return np.array(canvas.buffer_rgba())[..., :3]
+        return _pixels_of(figure)
 
 
 def grid_image(strips: dict[str, list[np.ndarray]], headings: list[str], cell: int = 96) -> np.ndarray:
@@ -94,3 +95,26 @@ def grid_image(strips: dict[str, list[np.ndarray]], headings: list[str], cell: i
 
 def _address(media_type: str, content: bytes) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def timeline_image(timelines: Mapping[str, np.ndarray], start_s: float, fps: float) -> np.ndarray:
+    """A strip for each timeline, which names a class at each step. Past 18 classes, colours repeat."""
+    names, numbers = np.unique(list(timelines.values()), return_inverse=True)
+    tab20 = matplotlib.color_sequences["tab20"]
+    palette = cycle([*tab20[:14:2], *tab20[16::2], *tab20[1:14:2], *tab20[17::2]])  # without its greys
+    colours = np.array([_GREYS.get(name) or next(palette) for name in names])
+    with _axes(9, 1.2 + 0.3 * len(timelines) + 0.2 * -(-len(names) // 6)) as (figure, axes):
+        for row, own in enumerate(numbers):
+            extent = (start_s, start_s + len(own) / fps, row + 0.4, row - 0.4)
+            axes.imshow(colours[own][None], extent=extent, aspect="auto", interpolation="nearest")
+        axes.set(xlabel="seconds", ylim=(len(timelines) - 0.5, -0.5))
+        axes.set_yticks(range(len(timelines)), list(timelines))
+        patches = [Patch(facecolor=colour, edgecolor="grey") for colour in colours]
+        figure.legend(patches, names.tolist(), loc="outside lower center", ncols=6, frameon=False)
+        return _pixels_of(figure)
+
+
+def _pixels_of(figure: Figure) -> np.ndarray:
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return np.asarray(canvas.buffer_rgba())[..., :3].copy()

@@ -3,11 +3,15 @@
 import logging
 import re
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import TypeVar
 
 from rich import box
 from rich.console import Console
+from rich.markup import escape
+from rich.progress import track
 from rich.table import Table as RichTable
 
 from gazecast.core.results import Result, Table, cell_text
@@ -16,6 +20,10 @@ console = Console(markup=False, highlight=False, emoji=False, width=None if sys.
 
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+PLAIN_LINE_EVERY_S = 15
+
+Item = TypeVar("Item")
+log = logging.getLogger(__name__)
 
 
 def as_text(text: str) -> str:
@@ -30,6 +38,18 @@ def say(text: str, style: str | None = None) -> None:
 class ConsoleHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         say(record.getMessage(), "yellow" if record.levelno > logging.INFO else "dim")
+
+
+def with_progress(items: Iterable[Item], total: int, description: str) -> Iterator[Item]:
+    if console.is_terminal:
+        yield from track(items, escape(as_text(description)), total, console=console, transient=True)
+        return
+    said_at = 0.0
+    for done, item in enumerate(items):
+        if not done or time.monotonic() - said_at > PLAIN_LINE_EVERY_S:
+            said_at = time.monotonic()
+            log.info("%s: %d%%", description, 100 * done // total)
+        yield item
 
 
 def show(result: Result) -> None:

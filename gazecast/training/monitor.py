@@ -10,9 +10,7 @@ from typing import NamedTuple
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from gazecast.report.terminal import console
-
-_PLAIN_LINE_EVERY_S = 15
+from gazecast.report.terminal import PLAIN_LINE_EVERY_S, console
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +55,7 @@ class Display(Monitor):
         losses = " ".join(f"{name} {loss:.2f}" for name, loss in status.losses.items())
         if console.is_terminal:
             self._bar.update(self._line, completed=status.progress, description=f"{pace}\n{losses}", visible=True)
-        elif time.monotonic() - self._printed_at > _PLAIN_LINE_EVERY_S:
+        elif time.monotonic() - self._printed_at > PLAIN_LINE_EVERY_S:
             self._printed_at = time.monotonic()
             log.info("%s; %s", pace, losses)
 

@@ -20,6 +20,8 @@ from gazecast.evaluation.metrics import information_gain_bits
 from gazecast.evaluation.scoring import batches_of
 from gazecast.inference.features import feature_track
 from gazecast.models.activity.interface import MAP_SIZE
+from gazecast.models.backbones.pretrained import INPUT_SIZE
+from gazecast.models.flops import gflop_of
 from gazecast.models.loading import load_encoder, load_forecaster, model_settings_of
 from gazecast.models.settings import InputKind
 from gazecast.training.leaks import TRAINED_ON
@@ -77,8 +79,8 @@ class AnticipatedGaze:
         if not kinds:
             raise GazecastError(f"{run} needs the tracker's gaze; anticipated maps need a run that does without")
         self._kind: InputKind = kinds[0]  # type: ignore[assignment]
-        encoder = load_encoder(run, device)
-        features = feature_track(encoder, split.store) if encoder else None
+        self._encoder = load_encoder(run, device)
+        features = feature_track(self._encoder, split.store) if self._encoder else None
         self._reader = SplitReader(split, device, self._forecaster.network.window, features)
 
     def track(self) -> Track:
@@ -113,6 +115,13 @@ class AnticipatedGaze:
             gain = information_gain_bits(self._forecaster(batch, self._kind, self._span), log_prior, targets.gaze)
             gains.append(gain[maps.is_valid(targets.gaze)])
         return float(torch.cat(gains).mean())
+
+    def gflop_a_step(self, position: np.ndarray) -> float:
+        batch, encoder = self._reader.batch(Windows.at(position)), self._encoder
+        gflop = gflop_of(lambda: self._forecaster(batch, self._kind, self._span))
+        if encoder:
+            gflop += gflop_of(lambda: encoder(torch.zeros(1, INPUT_SIZE, INPUT_SIZE, 3, device=self._reader.device)))
+        return gflop
 
     def _lags(self) -> np.ndarray:
         return self._forecaster.network.window.frame_lags(self._reader.store.fps)

@@ -13,10 +13,14 @@ def activity(
     data: options.Data = None,
     fps: options.Fps = None,
     gaze: Annotated[
-        str | None, Option(metavar="ARM", help="none, center, anticipated (the default), true, or all to compare them.")
+        str | None, Option(metavar="ARM", help="none, center, fixed, anticipated (the default), true, or all of them.")
     ] = None,
     gaze_run: Annotated[str | None, Option(metavar="RUN", help="The gaze model. Default: train one first.")] = None,
-    backbone: Annotated[str | None, Option(metavar="NAME", help="c3d (the default), x3d or resnet.")] = None,
+    backbone: Annotated[
+        str | None,
+        Option(metavar="NAME", help="A pretrained timm model or its folder; or c3d (the default), x3d or resnet."),
+    ] = None,
+    causal: Annotated[bool, Option("--causal", help="Let a pretrained backbone's model see only the past.")] = False,
     joint: Annotated[bool, Option("--joint", help="Train gaze and activity on one encoder, and each apart.")] = False,
     model: Annotated[str | None, Option(metavar="MODULE:FACTORY", help="A model of your own.")] = None,
     seeds: Annotated[int | None, Option(metavar="N", help="Repeat every arm with N seeds.")] = None,
@@ -38,6 +42,7 @@ def activity(
         "activity.gaze": gaze,
         "activity.gaze_run": gaze_run,
         "activity.backbone": backbone,
+        "activity.causal": causal,
         "activity.joint": joint,
         "activity.seeds": seeds,
     }

@@ -6,18 +6,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gazecast.core import maps
 from gazecast.core.batch import WindowSpec
 from gazecast.core.devices import to_device
 from gazecast.data.batches import DeviceTrack, SplitReader
 from gazecast.data.splits import Split
 from gazecast.data.tracks import Track
 from gazecast.data.windows import Windows
-from gazecast.models.activity.interface import MAP_SIZE, Clips
+from gazecast.models.activity.classifier import Network
+from gazecast.models.activity.interface import ActivityModel, Clips
 from gazecast.models.augment import Augmentation
 from gazecast.models.layers import as_channels, as_clip
+from tasks.activity.gaze_maps import CENTRE, constant_maps, tracked_maps
 
-_SIGMA = {"true": 0.06, "center": 0.15}
+_SIGMA = 0.06
 
 
 class RawClips(NamedTuple):
@@ -37,23 +38,24 @@ class RawClips(NamedTuple):
         return Clips(as_clip(frames), gaze_maps, past_gaze)
 
 
-def span_of(window: WindowSpec, fps: float) -> int:
-    """Steps from a clip's first frame to step 0, both included."""
-    return int(window.frame_lags(fps).max(initial=0)) + 1
-
-
-def drawn_gaze(crowd: Tensor, sigma: float) -> Tensor:
-    """Densities `[..., MAP_SIZE, MAP_SIZE]` around places `[..., observers, 2]`. Lost gaze is uniform."""
-    across, down = maps.bell(crowd.nan_to_num(), sigma, MAP_SIZE).unbind(-2)
-    drawn = (down * maps.is_valid(crowd)[..., None]).transpose(-1, -2) @ across + 1e-5
-    return drawn / drawn.sum((-2, -1), keepdim=True)
+def span_of(network: Network, fps: float) -> int:
+    """For how many steps ahead it takes anticipated maps: those of a clip, or only the present one."""
+    if isinstance(network, ActivityModel):
+        return int(network.window.frame_lags(fps).max(initial=0)) + 1
+    return 1
 
 
 class ClipSource:
     def __init__(
-        self, split: Split, window: WindowSpec, arm: str | None, anticipated: Track | None, device: torch.device
+        self,
+        split: Split,
+        window: WindowSpec,
+        arm: str | None,
+        anticipated: Track | None,
+        device: torch.device,
+        place: tuple[float, float] | None = None,
     ) -> None:
-        self.reader, self._arm = SplitReader(split, device, window), arm
+        self.reader, self._arm, self._place = SplitReader(split, device, window), arm, place or CENTRE
         self._lags = window.frame_lags(split.store.fps)
         self._anticipated = DeviceTrack(anticipated, split.store, device) if anticipated else None
 
@@ -71,6 +73,6 @@ class ClipSource:
             return RawClips(
                 batch.frames, self._anticipated(firsts).take_along_dim(ahead[..., None, None], 1).float(), None
             )
-        crowd = reader.store.crowd_at(positions)
-        places = crowd if self._arm == "true" else np.full_like(crowd[:, :, :1], 0.5)
-        return RawClips(batch.frames, drawn_gaze(to_device(places, reader.device), _SIGMA[str(self._arm)]), past_gaze)
+        if self._arm == "true":
+            return RawClips(batch.frames, tracked_maps(reader.store, positions, _SIGMA, reader.device), past_gaze)
+        return RawClips(batch.frames, constant_maps(self._place, positions, reader.device), None)

@@ -1,9 +1,9 @@
 """The activity task: arms that are trained alike, with the gaze models that they need."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from gazecast.core.distributed import ProcessGroup
 from gazecast.core.errors import GazecastError
@@ -22,7 +22,7 @@ from tasks.activity.tables import Outcome, activity_result
 from tasks.gaze.recipe import Gaze
 from tasks.gaze.settings import GazeSettings
 
-_SLOWEST_FIRST = ("anticipated", "true", "center", "none")
+_SLOWEST_FIRST = ("anticipated", "true", "fixed", "center", "none")
 _HEADS_OF_JOINT_ARMS = {"joint": "both", "none": "activity", "gaze-apart": "gaze"}
 _SHARED_WITH_GAZE_MODELS = {"steps", "minutes", "workers", "loader_workers", "device", "seed", "cuda_graphs"}
 
@@ -33,8 +33,14 @@ log = logging.getLogger(__name__)
 class Comparison(VariantsRecipe[ComparisonSettings]):
     demo_minutes = 1
 
+    classifier: Classifier = field(default_factory=Classifier)  # with the defaults
+
+    @classmethod
+    def requested(cls, changes: Mapping[str, Any]) -> Self:
+        return cls(Classifier.requested(changes))
+
     def defaults(self, model: str | None) -> ComparisonSettings:
-        return updated(ComparisonSettings(), {"activity.model": model})
+        return updated(ComparisonSettings(), self.classifier.defaults(model).model_dump())
 
     def inherited(self, earlier: Run) -> dict[str, Any]:
         is_comparison = earlier.description.task == self.task
@@ -56,7 +62,7 @@ class Comparison(VariantsRecipe[ComparisonSettings]):
         if activity.gaze is None and activity.joint:
             settings = updated(settings, {"activity.gaze": "none"})
         if activity.gaze in (None, "all") and not store.has_gaze and not activity.gaze_run:
-            log.warning("The data has no gaze, so the arms true and anticipated are left out.")
+            log.warning("The data has no gaze, so the arms that need it are left out.")
         return updated(settings, Classifier().resolve(settings.of_arm(), store).model_dump(include={"activity"}))
 
     def unused(self, settings: ComparisonSettings, store: Store) -> dict[str, str]:
@@ -89,7 +95,11 @@ class Comparison(VariantsRecipe[ComparisonSettings]):
         if activity.gaze == "all" and not has_labelled_video(store):
             arms = ["true"]
         elif activity.gaze == "all":
-            possible = {"anticipated": store.has_gaze or activity.gaze_run, "true": store.has_gaze}
+            possible = {
+                "anticipated": store.has_gaze or activity.gaze_run,
+                "true": store.has_gaze,
+                "fixed": store.has_gaze,
+            }
             arms = [arm for arm in _SLOWEST_FIRST if possible.get(arm, True)]
         return list(dict.fromkeys([*_HEADS_OF_JOINT_ARMS, *arms])) if activity.joint else arms
 

@@ -5,7 +5,6 @@ from typing import NamedTuple, cast
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from gazecast.core.batch import Batch, Loss
 from gazecast.core.devices import to_device
@@ -21,6 +20,7 @@ from gazecast.models.losses import gaze_loss, spread_steps
 from gazecast.models.predictor import Predictor
 from gazecast.training.objective import Objective
 from tasks.activity.clips import ClipSource, RawClips
+from tasks.activity.examples import class_losses, draw_weighted, labelled_steps, top1, validation_steps
 from tasks.activity.settings import ArmSettings
 
 _GAZE_VALIDATION_WINDOWS = 128
@@ -46,7 +46,9 @@ class ClipObjective(Objective):
         activity, split = settings.activity, source.reader.split
         self.is_static, self.data_is_remote = network.is_static, split.store.folder.is_remote
         self.score_name = "validation bits" if activity.heads == "gaze" else "validation top-1"
-        examples = [_examples(tiers, number, split.mask("train"), activity.balance) for number in range(len(tiers))]
+        examples = [
+            labelled_steps(tiers, number, split.mask("train"), activity.balance) for number in range(len(tiers))
+        ]
         if activity.heads != "activity":
             labelled = np.concatenate([ends for ends, _, _ in examples])
             others = np.setdiff1d(windows_of(split, "train", activity.horizon).position, labelled)
@@ -57,7 +59,7 @@ class ClipObjective(Objective):
 
     def sample(self, random: np.random.Generator, size: int, part: slice) -> ClipBatch:
         activity, device = self.settings.activity, self.group.device
-        drawn = self._cumulative[:-1].searchsorted((np.arange(size) + random.random(size)) / size)[part]
+        drawn = draw_weighted(random, self._cumulative, size)[part]
         ends, noise = self._ends[drawn], random.random((size, NOISE_SIZE), np.float32)[part]
         steps, crowd = None, None
         if activity.heads != "activity":
@@ -70,11 +72,11 @@ class ClipObjective(Objective):
         augmentation, losses = Augmentation(batch.noise, self.settings.train), {}
         clips = batch.clips.seen(augmentation)
         if batch.crowd is None:
-            return self._class_losses(logits_of(self.network, clips), batch.classes)
+            return class_losses(logits_of(self.network, clips), batch.classes, self.tiers)
         network = cast(VideoClassifier, self.network)
         logits, features = network.heads(clips)
         if logits is not None:
-            losses = self._class_losses(logits, batch.classes)
+            losses = class_losses(logits, batch.classes, self.tiers)
         log_prior = augmentation.moved(self.log_prior.expand(len(batch.crowd), 1, -1, -1), "border")
         log_maps = log_prior + network.gaze_maps(features, batch.steps)
         return losses | {"gaze": gaze_loss(log_maps, augmentation.targets(batch.crowd))}
@@ -83,29 +85,15 @@ class ClipObjective(Objective):
         """With both heads, top-1 chooses the weights, as it does for a classifier alone."""
         activity, reader, scores = self.settings.activity, self.source.reader, {}
         if activity.heads != "gaze":
-            classes = np.stack([tier.class_at[reader.split.mask("val")] for tier in self.tiers], 1)
-            coded = np.flatnonzero((classes != NOT_CODED).any(1))
-            count = min(len(coded), self.settings.train.validation_windows)
-            chosen = coded[np.linspace(0, len(coded) - 1, count).astype(int)]
-            ends, sizes = np.flatnonzero(reader.split.mask("val"))[chosen], [tier.trained for tier in self.tiers]
-            by_tier = clip_probabilities(network, self.source, ends, sizes, self.group)
-            is_right = np.stack([each.argmax(1) for each in by_tier], 1) == classes[chosen]
-            scores["top-1"] = float(is_right[classes[chosen] != NOT_CODED].mean())
+            ends, classes = validation_steps(self.tiers, reader.split, self.settings.train.validation_windows)
+            sizes = [tier.trained for tier in self.tiers]
+            scores["top-1"] = top1(clip_probabilities(network, self.source, ends, sizes, self.group), classes)
         if activity.heads != "activity":
             windows = windows_of(reader.split, "val", activity.horizon).scattered(_GAZE_VALIDATION_WINDOWS)
             head = gaze_head_of(network, self.source, self.log_prior, activity.horizon)
             fits = fit_calibrations(head, {}, reader, windows, self.log_prior, activity.horizon, self.group)
             scores["gaze bits"] = fits["head"].gain_bits
         return {"score": next(iter(scores.values())), **scores}
-
-    def _class_losses(self, logits: Tensor, classes: Tensor) -> dict[str, Loss]:
-        by_tier, losses = logits.split([tier.trained for tier in self.tiers], 1), {}
-        for tier, own_logits, own in zip(self.tiers, by_tier, classes.unbind(1), strict=True):
-            each = functional.cross_entropy(
-                own_logits, own, ignore_index=NOT_CODED, reduction="none", label_smoothing=0.1
-            )
-            losses[tier.name if len(self.tiers) > 1 else "activity"] = Loss.of(each, own != NOT_CODED)
-        return losses
 
 
 def logits_of(network: ActivityModel, clips: Clips) -> Tensor:
@@ -137,15 +125,3 @@ def gaze_head_of(network: ActivityModel, source: ClipSource, log_prior: Tensor, 
         return log_prior + classifier.gaze_maps(features, steps)  # type: ignore[no-any-return]
 
     return Predictor.of({"head": predict})
-
-
-def _examples(tiers: list[Tier], number: int, training: np.ndarray, balance: float) -> tuple[np.ndarray, ...]:
-    """Every step of one tier's training segments and background: its position, all tiers' classes, and its weight."""
-    tier = tiers[number]
-    segments, background = tier.segments["train"], np.flatnonzero(tier.background_at & training)
-    ends = np.concatenate([*segments.positions, background])
-    own = np.repeat([*segments.classes, tier.background or 0], [*map(len, segments.positions), len(background)])
-    classes = np.stack([each.class_at[ends] for each in tiers], 1).astype(np.int64)
-    classes[:, number] = own
-    weights = np.bincount(own)[own] ** -balance
-    return ends, classes, weights / weights.mean()

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -25,11 +25,12 @@ from gazecast.evaluation.activity import Recognition
 from gazecast.evaluation.evaluator import Evaluator
 from gazecast.evaluation.fitting import fit_baselines
 from gazecast.evaluation.scoring import Scores
-from gazecast.models.activity.classifier import build_classifier
+from gazecast.models.activity.classifier import Network, build_classifier
 from gazecast.models.activity.interface import ActivityModel
+from gazecast.models.activity.temporal import TemporalClassifier
 from gazecast.models.predictor import Predictor
 from gazecast.training.model_recipe import ModelRecipe, fitting_weights
-from gazecast.training.objective import fill_cache
+from gazecast.training.objective import Objective, fill_cache
 from gazecast.training.recipe import Job
 from tasks.activity.anticipated import (
     AnticipatedGaze,
@@ -39,10 +40,15 @@ from tasks.activity.anticipated import (
     half_runs,
     own_gaze_run,
 )
+from tasks.activity.backbone import encoder_named, encoder_of
 from tasks.activity.clips import ClipSource, span_of
+from tasks.activity.compute import gflop_per_s
+from tasks.activity.gaze_maps import median_gaze
 from tasks.activity.objective import ClipObjective, gaze_head_of
-from tasks.activity.recognition import load_classifier, recognise
-from tasks.activity.settings import ArmSettings
+from tasks.activity.recognition import choose_switch_costs, load_classifier, recognise
+from tasks.activity.sequence_objective import SequenceObjective
+from tasks.activity.sequences import SequenceSource
+from tasks.activity.settings import FOR_PRETRAINED, ArmSettings, names_pretrained_backbone
 from tasks.activity.tables import Outcome, activity_result
 from tasks.activity.timeline import label_video
 
@@ -50,6 +56,7 @@ PROBABILITIES = "probabilities.safetensors"
 _OF_BUILT_IN_NETWORKS = ("activity.backbone", "activity.entry", "activity.width", "activity.heads", "activity.horizon")
 _OF_ANTICIPATION = ("activity.gaze_run", "activity.cross_fit", "activity.half_runs")
 _OF_FRAMES = ("activity.clip_", "train.flip", "train.colour", "train.shift", "train.zoom")
+_OF_PRETRAINED = ("activity.frame", "activity.context_s", "activity.hidden", "activity.causal")
 
 
 def has_labelled_video(store: Store) -> bool:
@@ -61,13 +68,24 @@ class Classifier(ModelRecipe[ArmSettings]):
     reported_role = "test"
     demo_minutes = 1
 
+    on_pretrained: bool = False  # whether the defaults are those for such a backbone
+
+    @classmethod
+    def requested(cls, changes: Mapping[str, Any]) -> Self:
+        return cls(names_pretrained_backbone(changes))
+
     def defaults(self, model: str | None) -> ArmSettings:
-        return updated(ArmSettings(), {"activity.model": model})
+        return updated(ArmSettings(), {"activity.model": model, **(FOR_PRETRAINED if self.on_pretrained else {})})
 
     def inherited(self, earlier: Run) -> dict[str, Any]:
         """Also its maps, which the weights have learnt to read."""
         gaze_run = own_gaze_run(earlier)
-        own = {"activity.gaze_run": gaze_run if gaze_run.exists() else None, "activity.background": True}
+        own: dict[str, Any] = {
+            "activity.gaze_run": gaze_run if gaze_run.exists() else None,
+            "activity.background": True,
+        }
+        if self.settings_of(earlier).activity.is_pretrained:
+            own |= {key: FOR_PRETRAINED[key] for key in ("train.steps", "train.validate_every")}
         return super().inherited(earlier) | own | {"activity.cross_fit": False, "activity.half_runs": None}
 
     def resolve(self, settings: ArmSettings, store: Store) -> ArmSettings:
@@ -85,7 +103,10 @@ class Classifier(ModelRecipe[ArmSettings]):
         if gaze == "anticipated" and not (store.has_gaze or activity.gaze_run):
             raise GazecastError("the data has no gaze to learn anticipation from; give --gaze-run RUN, or --gaze none")
         addresses = {key: Run(path) for key in ("gaze_run", "half_runs") if (path := getattr(activity, key))}
-        return updated(settings, {"activity": {"gaze": gaze, **addresses}})
+        backbone = activity.backbone
+        if activity.is_pretrained and Path(backbone).is_dir():
+            backbone = str(Path(backbone).resolve())
+        return updated(settings, {"activity": {"gaze": gaze, "backbone": backbone, **addresses}})
 
     def unused(self, settings: ArmSettings, store: Store) -> dict[str, str]:
         activity, unused = settings.activity, {}
@@ -99,6 +120,10 @@ class Classifier(ModelRecipe[ArmSettings]):
             unused["activity.entry"] = "no gaze enters the arm none"
         if activity.backbone != "c3d":
             unused["activity.width"] = "it is the C3D's"
+        if activity.is_pretrained:
+            unused |= dict.fromkeys((*_OF_FRAMES, "activity.entry"), "a pretrained backbone's features are frozen")
+        else:
+            unused |= dict.fromkeys(_OF_PRETRAINED, "it is for a pretrained --backbone")
         if not has_labelled_video(store):
             unused |= dict.fromkeys((*_OF_BUILT_IN_NETWORKS, *_OF_ANTICIPATION, *_OF_FRAMES), "the data has no video")
         if activity.model:
@@ -111,7 +136,7 @@ class Classifier(ModelRecipe[ArmSettings]):
         return split.only(lambda shard: shard.has_video, "video") if has_labelled_video(split.store) else split
 
     def aspects(self, settings: ArmSettings) -> set[str]:
-        uses_gaze = settings.activity.gaze in ("true", "anticipated", "all") or settings.activity.heads != "activity"
+        uses_gaze = settings.activity.gaze not in ("none", "center") or settings.activity.heads != "activity"
         return {"video", "labels", "gaze"} if uses_gaze else {"video", "labels"}
 
     def builds_on(self, settings: ArmSettings) -> list[Run]:
@@ -135,8 +160,12 @@ class Classifier(ModelRecipe[ArmSettings]):
                 raise GazecastError(f"the training split has the one class {tier.classes[0]!r}; a classifier needs two")
         if activity.gaze == "true":
             _require_gaze(split, ("train", "test"))
+        if activity.gaze == "fixed":
+            _require_gaze(split, ("train",))
+        if activity.is_pretrained and job.settings.train.init:
+            encoder_of(self.earlier_model(job.settings), activity.backbone)
         if activity.gaze == "anticipated":
-            span = span_of(self.network(job).window, job.store.fps)
+            span = span_of(self.network(job), job.store.fps)
             for run in self._gaze_runs(job.settings):
                 if run.exists() or not str(run).startswith(str(job.run).rpartition("/")[0]):  # else it is yet to train
                     check_gaze_run(run, job.store.fps, span)
@@ -146,11 +175,17 @@ class Classifier(ModelRecipe[ArmSettings]):
         if job.settings.activity.gaze == "anticipated":
             copy_gaze_run(self._gaze_runs(job.settings)[0], job.run)
         classes = {tier.name: tier.classes[: tier.trained] for tier in self.tiers(job)}
-        return {"classes": classes, "has_video": has_labelled_video(job.store)}
+        facts: dict[str, Any] = {
+            "classes": classes,
+            "has_video": has_labelled_video(job.store),
+            "backbone": self._backbone(job),
+        }
+        if job.settings.activity.gaze == "fixed":
+            facts["fixed_gaze"] = median_gaze(self.usable(job.settings, job.split))
+        return facts
 
-    def network(self, job: Job[ArmSettings]) -> ActivityModel:
-        classes = sum(tier.trained for tier in self.tiers(job))
-        return build_classifier(job.settings.activity, classes, job.store.fps, has_labelled_video(job.store))
+    def network(self, job: Job[ArmSettings]) -> Network:
+        return self._network(job, sum(tier.trained for tier in self.tiers(job)))
 
     def initial_weights(self, job: Job[ArmSettings], network: nn.Module, earlier: Run) -> Mapping[str, Tensor]:
         """What was learnt of a class goes to the class of that name, wherever it now stands."""
@@ -161,7 +196,7 @@ class Classifier(ModelRecipe[ArmSettings]):
         weights, own = earlier.load_tensors(WEIGHTS), network.state_dict()
         # The weights that belong to classes are those whose length follows their number.
         with torch.random.fork_rng(devices=[]):
-            wider = build_classifier(job.settings.activity, len(new) + 1, job.store.fps, has_labelled_video(job.store))
+            wider = self._network(job, len(new) + 1)
         for key, tensor in wider.state_dict().items():
             if tensor.shape[:1] != own[key].shape[:1] and key in weights and weights[key].shape[1:] == tensor.shape[1:]:
                 moved = own[key].clone()
@@ -172,8 +207,8 @@ class Classifier(ModelRecipe[ArmSettings]):
         is_other_arm = self.settings_of(earlier).activity.gaze != job.settings.activity.gaze
         return fitting_weights(network, weights, earlier, may_skip=is_other_arm)
 
-    def objective(self, job: Job[ArmSettings], network: nn.Module, group: ProcessGroup) -> ClipObjective:
-        activity, model, anticipated = job.settings.activity, cast(ActivityModel, network), None
+    def objective(self, job: Job[ArmSettings], network: nn.Module, group: ProcessGroup) -> Objective:
+        activity, model, anticipated = job.settings.activity, cast(Network, network), None
         split, tiers = self.usable(job.settings, job.split), self.tiers(job)
         if any(
             len(tier.segments["train"].classes) and tier.segments["train"].classes.max() >= tier.trained
@@ -182,13 +217,18 @@ class Classifier(ModelRecipe[ArmSettings]):
             raise GazecastError(f"the labels have changed since {job.run} began; start a new run with --init {job.run}")
         if activity.gaze == "anticipated":
             runs = [own_gaze_run(job.run), *self._gaze_runs(job.settings)[1:]]
-            span = span_of(model.window, job.store.fps)
+            span = span_of(model, job.store.fps)
             anticipated, *halves = (AnticipatedGaze(run, split, span, group.device).track() for run in runs)
             for track in (anticipated, *halves):
                 fill_cache(track, split, group, ("train",) if track in halves else ("train", "val"))
             if halves:
                 anticipated = CrossFitted(anticipated, halves, split)
-        source = ClipSource(split, model.window, activity.gaze, anticipated, group.device)
+        if isinstance(model, TemporalClassifier):
+            sequences = SequenceSource(job.run, job.settings, split, anticipated, group)
+            sequences.compute_features("train", "val")
+            return SequenceObjective(job.settings, model, sequences, tiers)
+        place = job.run.description["fixed_gaze"]
+        source = ClipSource(split, model.window, activity.gaze, anticipated, group.device, place)
         return ClipObjective(job.settings, model, source, tiers, group)
 
     def finish(self, job: Job[ArmSettings], group: ProcessGroup) -> None:
@@ -196,16 +236,22 @@ class Classifier(ModelRecipe[ArmSettings]):
         if job.settings.activity.heads == "gaze":
             return
         split = self.usable(job.settings, job.split)
+        if job.settings.activity.is_pretrained:
+            costs_s = choose_switch_costs(job.run, job.settings, split, self.tiers(job), group)
+            if group.is_leader:
+                job.run.describe(switch_costs_s=costs_s)
+            group.barrier()
         recognitions = recognise(job.run, job.settings, split, "test", group)
         if group.is_leader:
             arrays = {"key": np.frombuffer(self._key(job).encode(), np.uint8), "positions": recognitions[0].positions}
             for number, recognition in enumerate(recognitions):
                 arrays |= {f"steps/{number}": recognition.probabilities, f"timeline/{number}": recognition.timeline}
             job.run.save_tensors(PROBABILITIES, {key: torch.tensor(array) for key, array in arrays.items()})
+            job.run.describe(gflop_per_s=gflop_per_s(job.run, job.settings, split))
             if job.run.folder.exists("scores.json"):  # of format 1, and now out of date
                 job.run.outputs.delete("scores.json")
             if job.settings.activity.gaze == "anticipated":
-                span = span_of(load_classifier(job.run, job.settings, group.device).window, job.store.fps)
+                span = span_of(load_classifier(job.run, job.settings, group.device), job.store.fps)
                 maps = AnticipatedGaze(own_gaze_run(job.run), split, span, group.device)
                 job.run.describe(map_gain_bits={role: maps.gain_bits(role) for role in ("train", "val")})
         group.barrier()
@@ -234,6 +280,19 @@ class Classifier(ModelRecipe[ArmSettings]):
             raise GazecastError(f"{run} labels activities, so {others[0]} would have no effect")
         return label_video(run, self.settings_of(run), video, out, **options)
 
+    def _network(self, job: Job[ArmSettings], classes: int) -> Network:
+        channels = (self._backbone(job) or {}).get("channels")
+        return build_classifier(job.settings.activity, classes, job.store.fps, has_labelled_video(job.store), channels)
+
+    def _backbone(self, job: Job[ArmSettings]) -> dict[str, Any] | None:
+        """What a run keeps of a pretrained one."""
+        if job.run.exists():
+            return job.run.description["backbone"]  # type: ignore[no-any-return]
+        if not job.settings.activity.is_pretrained:
+            return None
+        encoder = encoder_named(job.settings.activity.backbone)
+        return {"digest": encoder.digest, "channels": encoder.channels}
+
     def _gaze_runs(self, settings: ArmSettings) -> list[Run]:
         """The one that gives the maps, then any that give them for halves of the training split."""
         activity = settings.activity
@@ -255,7 +314,7 @@ class Classifier(ModelRecipe[ArmSettings]):
         return recognise(job.run, job.settings, split, role, group)
 
     def _gaze_scores(self, job: Job[ArmSettings], split: Split, role: str, group: ProcessGroup) -> Scores:
-        settings, network = job.settings, load_classifier(job.run, job.settings, group.device)
+        settings, network = job.settings, cast(ActivityModel, load_classifier(job.run, job.settings, group.device))
         baselines = fit_baselines(split, settings.activity.horizon, settings.evaluation.calibration_windows, group)
         evaluator = Evaluator(SplitReader(split, group.device), baselines, settings.evaluation, group)
         source = ClipSource(split, network.window, "none", None, group.device)
@@ -282,5 +341,5 @@ def _require_gaze(split: Split, roles: Sequence[str]) -> None:
         if not any(shard.has_gaze for shard in split.shards_in(role)):
             names = listed([shard.name for shard in split.shards_in(role)])
             raise GazecastError(
-                f"the arm true needs the tracker's gaze, and the {role} split has none that is valid: {names}"
+                f"this arm needs the tracker's gaze, and the {role} split has none that is valid: {names}"
             )

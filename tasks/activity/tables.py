@@ -12,22 +12,27 @@ import numpy as np
 from gazecast.core.errors import counted
 from gazecast.core.results import Column, Curve, Picture, Result, Table
 from gazecast.core.runs import Run
-from gazecast.data.labels import Tier
+from gazecast.data.labels import NOT_CODED, Tier
+from gazecast.data.shard import Shard
 from gazecast.data.splits import Split
 from gazecast.evaluation.activity import COLUMNS, Recognition, Tally, majority_tallies, tallies
 from gazecast.evaluation.evaluator import ROLE_TITLES
 from gazecast.evaluation.scoring import Scores
 from gazecast.evaluation.summary import tabulate
-from gazecast.report.figures import matrix_image
+from gazecast.report.figures import matrix_image, timeline_image
 from gazecast.training.logs import HISTORY
+from tasks.activity.differences import difference_rows, unit_of
 from tasks.activity.settings import ArmSettings
 
-_ORDER = ("none", "center", "anticipated", "true", "joint", "gaze-apart")
+_ORDER = ("none", "center", "fixed", "anticipated", "true", "joint", "gaze-apart")
 _GAZE_COLUMNS = [
     Column("info_gain_bits", "gaze IG bits", ".2f"),
     Column("auc", "AUC", ".3f"),
     Column("nss", "NSS", ".2f"),
 ]
+_COMPUTE = Column("gflop_per_s", "GFLOP/s", ".1f")
+_DIFFERENCES = [Column(key, heading, "+.3f", interval=True) for key, heading, *_ in COLUMNS if key != "top5"]
+_DRAWN_S = 120  # of a timeline
 
 
 @dataclass(frozen=True)
@@ -50,18 +55,22 @@ def activity_result(outcomes: Outcomes, role: str) -> Result:
     folds = next(iter(outcomes.values()))[0]
     tiers, has_gaze_head = folds[0].tiers, any(seeds[0][0].gaze_scores for seeds in outcomes.values())
     columns = [column._replace(interval=True) for column in (COLUMNS + _GAZE_COLUMNS if has_gaze_head else COLUMNS)]
-    result = Result(Table(_title(folds, role), columns, []), facts={"split": role})
+    result = Result(Table(_title(folds, role), [*columns, _COMPUTE], []), facts={"split": role})
+    differences = []
 
     for number, tier in enumerate(tiers):
         classes = list(dict.fromkeys(name for fold in folds for name in fold.tiers[number].classes))
         suffix = f"/{tier.name}" if len(tiers) > 1 else ""
         majority = _total(majority_tallies(fold.tiers[number], fold.split, role, classes) for fold in folds)
         result.table.rows.append({"name": f"majority{suffix}", **majority.scores()})
-        totals = {
-            arm: [_total(_tallies(fold, number, role, classes) for fold in seed) for seed in seeds]
+        by_arm = {
+            arm: [[pair for fold in seed for pair in _tallies(fold, number, role, classes)] for seed in seeds]
             for arm, seeds in outcomes.items()
             if seeds[0][0].recognitions
         }
+        totals = {arm: [_total([seed]) for seed in seeds] for arm, seeds in by_arm.items()}
+        differences += difference_rows(by_arm, suffix)
+        result.pictures += _timeline_picture({arm: outcomes[arm][0][0] for arm in by_arm}, number, role, suffix)
         for arm, by_seed in totals.items():
             scores = [
                 total.scores() | _gaze_scores(seed, "head") for total, seed in zip(by_seed, outcomes[arm], strict=True)
@@ -74,6 +83,10 @@ def activity_result(outcomes: Outcomes, role: str) -> Result:
     if with_head := [seeds[0] for seeds in outcomes.values() if seeds[0][0].gaze_scores]:
         result.table.rows.append({"name": "prior", **_gaze_scores(with_head[0], "prior")})
 
+    if differences:
+        unit = unit_of([shard for fold in folds for shard in fold.split.shards_in(role) if shard.has_labels])
+        spread = f"95% intervals resample {unit}s" if unit else "too few recordings for intervals"
+        result.more_tables.append(Table(f"Differences between arms; {spread}", _DIFFERENCES, differences))
     result.notes += _notes(outcomes, role)
     if "anticipated" in outcomes and (gains := outcomes["anticipated"][0][0].run.description["map_gain_bits"]):
         result.facts["map_gain_bits"] = gains
@@ -86,11 +99,31 @@ def activity_result(outcomes: Outcomes, role: str) -> Result:
     return result
 
 
-def _tallies(outcome: Outcome, tier: int, role: str, classes: list[str]) -> Iterator[tuple[int, Tally]]:
-    return tallies(outcome.recognitions[tier], outcome.tiers[tier], outcome.split, role, classes)
+def _tallies(outcome: Outcome, tier: int, role: str, classes: list[str]) -> Iterator[tuple[Shard, Tally]]:
+    for recording, tally in tallies(outcome.recognitions[tier], outcome.tiers[tier], outcome.split, role, classes):
+        yield outcome.split.store.shards[recording], tally
 
 
-def _total(by_fold: Iterable[Iterable[tuple[int, Tally]]]) -> Tally:
+def _timeline_picture(by_arm: Mapping[str, Outcome], number: int, role: str, suffix: str) -> Iterator[Picture]:
+    """The start of the first scored stretch: the coding, and under it each arm's timeline."""
+    if not by_arm:
+        return
+    first = next(iter(by_arm.values()))
+    tier, store = first.tiers[number], first.split.store
+    stretch = next(steps for steps in first.split.stretches(role) if (tier.class_at[steps] != NOT_CODED).any())
+    positions = np.array(stretch[: round(_DRAWN_S * store.fps)])
+    timelines = {"coded": tier.class_at[positions]}
+    for arm, outcome in by_arm.items():
+        recognition = outcome.recognitions[number]
+        timelines[arm] = recognition.timeline[recognition.positions.searchsorted(positions)]
+    names = np.array([*tier.classes, "not coded"])
+    recording = store.recording_at[positions[0]]
+    start_s = (positions[0] - store.starts[recording]) / store.fps
+    image = timeline_image({name: names[each] for name, each in timelines.items()}, start_s, store.fps)
+    yield Picture(f"Timelines{suffix.replace('/', ' of ', 1)}: {store.shards[recording].name}", image)
+
+
+def _total(by_fold: Iterable[Iterable[tuple[Any, Tally]]]) -> Tally:
     return reduce(operator.add, (tally for fold in by_fold for _, tally in fold))  # type: ignore[no-any-return]
 
 
@@ -115,7 +148,7 @@ def _row(name: str, by_seed: list[dict[str, float]], seeds: Sequence[Sequence[Ou
     if len(by_seed) > 1:
         row |= {"intervals": {key: [min(each), max(each)] for key, each in values.items()}, "seeds": values}
     best = [max(_validations(fold.run)[1], default=np.nan) for seed in seeds for fold in seed]
-    return row | {"validation": float(np.mean(best))}
+    return row | {"validation": float(np.mean(best)), _COMPUTE.key: seeds[0][0].run.description[_COMPUTE.key]}
 
 
 def _validations(run: Run) -> tuple[list, list]:
@@ -127,9 +160,14 @@ def _validations(run: Run) -> tuple[list, list]:
 def _notes(outcomes: Outcomes, role: str) -> list[str]:
     seeds = next(iter(outcomes.values()))
     first, folds = seeds[0][0], seeds[0]
-    activity, with_maps = first.settings.activity, [arm for arm in outcomes if arm in ("center", "anticipated", "true")]
+    activity, with_maps = (
+        first.settings.activity,
+        [arm for arm in outcomes if arm in ("center", "fixed", "anticipated", "true")],
+    )
     if activity.model:
         model = activity.model
+    elif activity.is_pretrained:
+        model = f"{activity.backbone}, frozen, {'causal' if activity.causal else 'with context on both sides'}"
     elif not first.run.description["has_video"]:
         model = "An MLP on the gaze track"
     else:

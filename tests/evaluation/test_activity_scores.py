@@ -1,10 +1,15 @@
+from itertools import product
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gazecast.data.labels import tiers_of
-from gazecast.evaluation.activity import Recognition, bouts_of, edit_score, hits, majority_tallies, tallies
+from gazecast.evaluation.activity import Recognition, Tally, bouts_of, edit_score, hits, majority_tallies, tallies
+from gazecast.models.activity.decoding import decoded
+from tasks.activity.differences import difference_rows
 from tests.data.generated import split_of, wander, write
 
 
@@ -81,3 +86,29 @@ def test_a_table_row_by_hand(gaze_only):
     ((_, majority),) = majority_tallies(tier, split, "test")
     scores = [majority.scores()[key] for key in ("top1", "frame_top1", "timeline_accuracy", "kappa")]
     assert scores == pytest.approx([2 / 3, 6 / 8, 6 / 10, 0])
+
+
+@given(st.integers(0, 1000), st.integers(1, 6), st.sampled_from([0, 0.5, 2]))
+def test_decoding_finds_the_best_of_all_paths(seed, steps, cost):
+    probabilities = np.random.default_rng(seed).dirichlet(np.ones(3), steps)
+
+    def merit(path):
+        return np.log(probabilities[np.arange(steps), path]).sum() - cost * np.count_nonzero(np.diff(path))
+
+    assert merit(decoded(probabilities, cost)) == pytest.approx(max(map(merit, product(range(3), repeat=steps))))
+    ends = [decoded(probabilities[: step + 1], cost)[-1] for step in range(steps)]
+    assert decoded(probabilities, cost, causal=True).tolist() == ends
+
+
+def test_a_paired_interval_sees_a_small_gain_that_all_subjects_share():
+    def arm(gain):
+        recordings = []
+        for number, right in enumerate([10, 10, 50, 50, 90, 90]):
+            counts = np.array([[right + gain, 100 - right - gain], [0, 0]])
+            tally = Tally(counts, 100, np.array([1, 1]), counts, [1.0], np.ones(5))
+            recordings.append((SimpleNamespace(name=str(number), subject=f"p{number // 2}"), tally))
+        return [recordings]
+
+    (row,) = difference_rows({"none": arm(0), "true": arm(2)}, "")
+    assert (row["name"], row["top1"]) == ("true - none", pytest.approx(0.02))
+    assert row["intervals"]["top1"] == pytest.approx([0.02, 0.02])

@@ -9,42 +9,17 @@ import torch
 import gazecast
 from gazecast import GazecastError
 from gazecast.data.formats.plain import read_labels
-from gazecast.data.video.writer import video_writer
 from gazecast.models.activity.classifier import build_classifier
 from gazecast.models.activity.interface import Clips
 from gazecast.models.activity.settings import ClassifierSettings
 from tasks.activity.anticipated import CrossFitted, half_runs
 from tests import tiny
 from tests.data.generated import wander, write
+from tests.tasks.squares import labels_by_step
 
-ARMS = ["none", "center", "anticipated", "true"]
+ARMS = ["none", "center", "fixed", "anticipated", "true"]
 LEARNING = {"activity.width": 8, "activity.clip_frames": 4, "train.steps": 120, "train.batch_size": 16}
 LEARNING |= {"train.validation_windows": 128, "train.validate_every": 60}
-
-
-def write_moving_square(folder, name, seed):
-    """Nine bouts of 2 s, in which a square moves across, moves down or, without a label, rests."""
-    random, place, lines = np.random.default_rng(seed), np.array([20, 20]), ["start_s,end_s,label"]
-    moves = {"": (0, 0), "across": (0, 3), "down": (3, 0)}
-    labels = [label for _ in range(3) for label in (*random.permutation(["across", "down"]), "")]
-    scene = random.integers(60, size=(8, 8, 3), dtype=np.uint8).repeat(8, 0).repeat(8, 1)
-    with video_writer(folder / f"{name}.mp4", 12) as add:
-        for number, label in enumerate(labels):
-            lines += [f"{2 * number},{2 * number + 2},{label}"] if label else []
-            for _ in range(24):
-                place, square = place + moves[label], np.zeros((64, 64, 1), bool)
-                square[:16, :16] = True
-                add(np.where(np.roll(square, place, (0, 1)), 255, scene))
-    write(folder / f"{name}.labels.csv", *lines)
-
-
-@pytest.fixture(scope="module")
-def squares(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("squares")
-    for seed, name in enumerate("abcde"):
-        write_moving_square(folder, name, seed)
-    write(folder / "recordings.csv", "name,split", "d,val", "e,test")
-    return folder
 
 
 @pytest.fixture(scope="module")
@@ -56,13 +31,6 @@ def learnt(squares, tmp_path_factory):
 def compared(trained, scene, tmp_path_factory):
     settings = {"activity.gaze": "all", "activity.gaze_run": trained, "train.steps": 10**6}
     return tiny.train_activity(scene, tmp_path_factory.mktemp("compared") / "run", settings, minutes=0.01)
-
-
-def labels_by_step(path, steps, fps=12):
-    labels = np.full(steps, "background", object)
-    for span in read_labels(path):
-        labels[int(np.ceil(span.start_s * fps - 0.01)) : int(np.ceil(span.end_s * fps - 0.01))] = span.label
-    return labels
 
 
 def test_the_classifier_learns_motion_from_videos_without_gaze(learnt):
@@ -113,6 +81,22 @@ def test_all_arms_train_equally_long_and_stand_beside_the_majority(compared):
     assert [row["name"] for row in compared.result.rows] == ["majority", *ARMS]
     assert len({len(tiny.history(compared.child(arm))) for arm in ARMS}) == 1
     assert gazecast.evaluate(compared).rows == compared.result.rows
+
+
+def test_the_arm_fixed_looks_where_training_gaze_mostly_was(compared):
+    split = tiny.job_of(compared).split
+    gaze = split.store.crowd_at(np.flatnonzero(split.mask("train")))[:, 0]
+    x, y = compared.child("fixed").description["fixed_gaze"]
+    assert (gaze < (x, y)).sum(0) == pytest.approx((gaze > (x, y)).sum(0), abs=20)
+    assert tiny.history(compared.child("fixed"))[0]["loss"] != tiny.history(compared.child("center"))[0]["loss"]
+
+
+def test_each_arm_states_its_compute_and_its_difference_from_the_controls(compared):
+    rows = {row["name"]: row for row in compared.result.rows}
+    assert rows["anticipated"]["gflop_per_s"] > rows["true"]["gflop_per_s"] > rows["none"]["gflop_per_s"] > 0
+    differences = {row["name"]: row for row in compared.result.more_tables[-1].rows}
+    assert differences["true - fixed"]["kappa"] == pytest.approx(rows["true"]["kappa"] - rows["fixed"]["kappa"])
+    assert any(picture.title.startswith("Timelines") for picture in compared.result.pictures)
 
 
 def test_the_command_trains_its_own_gaze_model_and_then_labels_a_video(command, scene, tmp_path):

@@ -10,6 +10,7 @@ from gazecast.core import maps, plugins
 from gazecast.core.batch import WindowSpec
 from gazecast.models.activity.interface import ActivityModel, ActivitySpec, Clips
 from gazecast.models.activity.settings import ClassifierSettings
+from gazecast.models.activity.temporal import TemporalClassifier
 from gazecast.models.backbones.video import build_backbone
 from gazecast.models.gaze_mixture import SUMMARY_SIZE, summarise_gaze
 from gazecast.models.layers import StepMaps, as_clip, block, channels_last
@@ -24,7 +25,14 @@ class Heads(NamedTuple):
     gaze_features: Tensor | None
 
 
-def build_classifier(settings: ClassifierSettings, classes: int, fps: float, has_video: bool) -> ActivityModel:
+Network = ActivityModel | TemporalClassifier
+
+
+def build_classifier(
+    settings: ClassifierSettings, classes: int, fps: float, has_video: bool, token_channels: int | None = None
+) -> Network:
+    if token_channels:
+        return TemporalClassifier(settings, classes, fps, token_channels)
     window = WindowSpec(tuple(-lag / fps for lag in settings.clip_lags) if has_video else ())
     spec = ActivitySpec(classes, fps, window, has_gaze_maps=has_video and settings.gaze != "none")
     if settings.model:

@@ -8,7 +8,8 @@ from gazecast.core.errors import GazecastError
 from gazecast.core.plugins import is_import_path
 from gazecast.core.settings import Settings, within
 
-Arm = Literal["none", "center", "anticipated", "true"]
+Arm = Literal["none", "center", "fixed", "anticipated", "true"]
+CLIP_BACKBONES = ("c3d", "x3d", "resnet")
 
 
 class ClassifierSettings(Settings):
@@ -18,11 +19,16 @@ class ClassifierSettings(Settings):
     half_runs: str | None = None  # the folder that holds those two models; by default they are trained
     model: str | None = None  # the import path of one's own
     options: dict[str, JsonValue] = Field(default_factory=dict)  # for it
-    backbone: Literal["c3d", "x3d", "resnet"] = "c3d"
+    backbone: str = "c3d"  # one of CLIP_BACKBONES, or a pretrained timm model or its folder
     entry: Literal["channel", "pooling", "crop", "channel+pooling"] = "channel+pooling"  # how gaze enters
     width: int = within(4, 256, 16)  # of the C3D
     clip_frames: int = within(4, 64, 8)
     clip_stride: int = within(1, 32, 1)  # steps between a clip's frames
+    frame_size: int = within(28, 1024, 196)  # a pretrained backbone's frames have about its square in pixels
+    frames_per_s: float = within(0.01, 240, 4.0)  # that it encodes
+    context_s: float = within(0, 600, 4.0)  # about how far the temporal model sees to each side
+    hidden: int = within(4, 1024, 64)  # its channels
+    causal: bool = False  # it sees only the past
     balance: float = within(0, 1, 0.25)  # 0 draws steps evenly, 1 draws classes evenly
     background: bool = True  # the gaps between segments are a class
     heads: Literal["activity", "gaze", "both"] = "activity"
@@ -34,7 +40,16 @@ class ClassifierSettings(Settings):
             raise GazecastError("a network with a gaze head anticipates gaze itself; use it with --gaze none")
         if self.model and not is_import_path(self.model):
             raise GazecastError(f"activity.model cannot be {self.model!r}; give MODULE:FACTORY")
+        if self.is_pretrained and self.heads != "activity":
+            raise GazecastError(f"a gaze head needs one of the backbones {', '.join(CLIP_BACKBONES)}")
         return self
+
+    @property
+    def is_pretrained(self) -> bool:
+        return self.backbone not in CLIP_BACKBONES and self.model is None
+
+    def appearance_stride(self, fps: float) -> int:
+        return max(1, round(fps / self.frames_per_s))
 
     @property
     def clip_lags(self) -> list[int]:

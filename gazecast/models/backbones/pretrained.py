@@ -18,6 +18,14 @@ BATCH_FRAMES = 8
 
 
 def create_backbone(name: str, weights: bool = True, **arguments: Any) -> nn.Module:
+    """For square frames of `INPUT_SIZE`."""
+    backbone: Any = load_backbone(name, weights, **arguments)
+    if hasattr(backbone, "set_input_size"):  # transformers
+        backbone.set_input_size(img_size=(INPUT_SIZE, INPUT_SIZE))
+    return backbone  # type: ignore[no-any-return]
+
+
+def load_backbone(name: str, weights: bool = True, **arguments: Any) -> nn.Module:
     """`name` is a timm model, or a folder with timm's `config.json` and `model.safetensors`."""
     import timm
 
@@ -26,12 +34,19 @@ def create_backbone(name: str, weights: bool = True, **arguments: Any) -> nn.Mod
     try:
         backbone: Any = timm.create_model(source, pretrained=weights, **arguments)
     except Exception as error:
-        raise GazecastError(f"cannot load the encoder {name!r}: {str(error).strip().splitlines()[0]}") from error
+        raise GazecastError(
+            f"cannot load the encoder {name!r}: {str(error).strip().splitlines()[0].rstrip('.')}. Give a timm model's "
+            "name or, without a network, a folder with its config.json and model.safetensors"
+        ) from error
     if not hasattr(backbone, "forward_intermediates"):
         raise GazecastError(f"the encoder {name!r} does not give feature maps; choose another timm model")
-    if hasattr(backbone, "set_input_size"):  # transformers
-        backbone.set_input_size(img_size=(INPUT_SIZE, INPUT_SIZE))
     return backbone.eval().requires_grad_(False)  # type: ignore[no-any-return]
+
+
+def pixel_statistics(backbone: Any) -> tuple[Tensor, Tensor]:
+    """The mean and deviation `[3, 1, 1]` that it was trained with, in levels of 0-255."""
+    mean, std = (255 * torch.tensor(backbone.pretrained_cfg[key])[:, None, None] for key in ("mean", "std"))
+    return mean, std
 
 
 def blueprint_of(name: str) -> tuple[str, dict[str, Any]]:
@@ -57,9 +72,9 @@ class PretrainedEncoder(nn.Module):
     def __init__(self, backbone: nn.Module) -> None:
         super().__init__()
         self.backbone = backbone
-        settings = getattr(backbone, "pretrained_cfg")  # noqa: B009
-        self.register_buffer("pixel_mean", 255 * torch.tensor(settings["mean"])[:, None, None])
-        self.register_buffer("pixel_std", 255 * torch.tensor(settings["std"])[:, None, None])
+        mean, std = pixel_statistics(backbone)
+        self.register_buffer("pixel_mean", mean)
+        self.register_buffer("pixel_std", std)
         channels = self.unreduced(torch.zeros(1, INPUT_SIZE, INPUT_SIZE, 3)).shape[1]
         self.register_buffer("projection", torch.zeros(COMPONENTS, channels, 1, 1))
         self.register_buffer("offset", torch.zeros(COMPONENTS))
