@@ -52,13 +52,15 @@ class Sweep(VariantsRecipe):
     document: dict[str, Any]  # the space, as it was read
     is_built_in: bool = False
     has_step_limit: bool = False
+    classifier: Classifier = field(default_factory=Classifier)  # with the defaults of an activity sweep
     started: float = field(default_factory=time.time)
 
     @classmethod
     def requested(cls, changes: Mapping[str, Any]) -> Self:
         name = str(changes.get("sweep.space", "default"))
         document = read_space_file(name)
-        return cls(document, name in built_in_spaces(), "train.steps" in {*changes, *flatten(document["set"])})
+        given = {**flatten(document["set"]), **changes}
+        return cls(document, name in built_in_spaces(), "train.steps" in given, Classifier.requested(given))
 
     @classmethod
     def restored(cls, run: Run) -> Self:
@@ -66,7 +68,7 @@ class Sweep(VariantsRecipe):
 
     @property
     def searched(self) -> ModelRecipe:
-        return Gaze() if self.document["task"] == "gaze" else Classifier()
+        return Gaze() if self.document["task"] == "gaze" else self.classifier
 
     def defaults(self, model: str | None) -> Any:
         own = self.searched.defaults(model)

@@ -15,6 +15,8 @@ _SECTIONS = {"task": ("gaze", "activity"), "search": ("optuna", "grid")}
 _FIXED = (
     "data.",
     "evaluation.",
+    "activity.ahead_s",
+    "activity.background",
     "model.horizon",
     "model.inputs",
     "train.steps",

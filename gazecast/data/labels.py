@@ -24,6 +24,7 @@ class Segments:
 
     positions: list[np.ndarray]
     classes: np.ndarray
+    onsets: np.ndarray  # where each starts, as a position with a fraction
 
     def steps(self) -> tuple[np.ndarray, np.ndarray]:
         """Each of their steps once, ascending, with its class. In an overlap, the segment that began last holds."""
@@ -96,7 +97,7 @@ def tiers_of(split: Split, background: bool, learnt: Mapping[str, list[str]] | N
 
 def _tier(split: Split, name: str, background: bool, learnt: list[str] | None) -> Tier:
     store = split.store
-    found: dict[int, list[tuple[np.ndarray, str]]] = {TRAIN: [], VAL: [], TEST: []}
+    found: dict[int, list[tuple[np.ndarray, str, float]]] = {TRAIN: [], VAL: [], TEST: []}
     background_at, skipped = np.zeros(store.steps, bool), 0
     for index, shard in enumerate(store.shards):
         spans = sorted(span for span in shard.segments if span.label and span.tier == name)
@@ -110,16 +111,16 @@ def _tier(split: Split, name: str, background: bool, learnt: list[str] | None) -
             background_at[positions] = False
             code, positions = _role_of(split, span, positions, store.positions_of(index))
             if code is not None:
-                found[code].append((positions, span.label))
+                found[code].append((positions, span.label, start + max(0, span.start_s) * store.fps))
             elif split.intervals[index]:
                 skipped += 1
     background_at &= split.role_at >= TRAIN
 
     if learnt is None:
-        learnt = sorted({label for _, label in found[TRAIN]})
+        learnt = sorted({label for _, label, _ in found[TRAIN]})
         if background_at[split.role_at == TRAIN].any():
             learnt.append(BACKGROUND)
-    labels = {label for segments in found.values() for _, label in segments}
+    labels = {label for segments in found.values() for _, label, _ in segments}
     unseen = sorted(labels - set(learnt))
     if background_at.any() and BACKGROUND not in learnt:
         unseen.append(BACKGROUND)
@@ -127,13 +128,14 @@ def _tier(split: Split, name: str, background: bool, learnt: list[str] | None) -
     segments = {}
     for role in SPLITS:
         own = found[split.code_of(role)]
-        segments[role] = Segments([steps for steps, _ in own], np.array([number_of[label] for _, label in own], int))
+        classes = np.array([number_of[label] for _, label, _ in own], int)
+        segments[role] = Segments([steps for steps, _, _ in own], classes, np.array([onset for _, _, onset in own]))
 
     notes, prefix = [], f"{name}: " if name else ""
     if skipped:
         notes.append(f"{prefix}{counted(skipped, 'segment')} left out, for covering no step of its split.")
     if unseen:
-        notes.append(f"{prefix}{len(unseen)} classes never occur in training and count as errors: {listed(unseen, 8)}.")
+        notes.append(f"{prefix}Classes that training lacks count as errors: {listed(unseen, 8)}.")
     return Tier(name, list(number_of), len(learnt), segments, background_at, notes)
 
 

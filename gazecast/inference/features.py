@@ -78,7 +78,7 @@ def flow_track(store: Store) -> Track:
 
 def _frames(store: Store, index: int, doing: str, size: Size, stride: int = 1) -> Iterator[np.ndarray]:
     shard = store.shards[index]
-    steps, description = np.arange(0, shard.steps, stride), f"{doing} {shard.name}, of {len(store.shards)} recordings"
+    steps, description = np.arange(0, shard.steps, stride), f"{doing} {shard.name} ({index + 1}/{len(store.shards)})"
     return with_progress(shard.read_frames(store.folder, size, steps), len(steps), description)
 
 

@@ -24,7 +24,6 @@ from gazecast.training.variants import cross_validated
 
 _LIMITS = ("train.steps", "train.minutes", "train.patience")
 _MAY_CHANGE = (*_LIMITS, "data.path", "train.workers", "train.loader_workers", "train.device")
-_ADDRESSES = ("data.path", "train.init", "activity.gaze_run")
 
 log = logging.getLogger(__name__)
 
@@ -64,8 +63,9 @@ def _asked_changes(
         given |= {
             key: value for key, value in flatten(recipe.defaults(model)).items() if key.endswith((".network", ".model"))
         }
-    for key in given.keys() & set(_ADDRESSES):
-        given[key] = Folder(given[key]).address
+    for key, value in given.items():  # a run saves its paths in full
+        if isinstance(value, str) and (key == "data.path" or Folder(value).address == before.get(key)):
+            given[key] = Folder(value).address
     may_change = (*_MAY_CHANGE, *recipe.may_change)
     for key, value in given.items():
         if value != before.get(key) and key not in may_change:

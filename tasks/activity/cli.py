@@ -21,6 +21,9 @@ def activity(
         Option(metavar="NAME", help="A pretrained timm model or its folder; or c3d (the default), x3d or resnet."),
     ] = None,
     causal: Annotated[bool, Option("--causal", help="Let a pretrained backbone's model see only the past.")] = False,
+    ahead: Annotated[
+        float | None, Option(metavar="SECONDS", help="Also name the next action this long before it starts.")
+    ] = None,
     joint: Annotated[bool, Option("--joint", help="Train gaze and activity on one encoder, and each apart.")] = False,
     model: Annotated[str | None, Option(metavar="MODULE:FACTORY", help="A model of your own.")] = None,
     seeds: Annotated[int | None, Option(metavar="N", help="Repeat every arm with N seeds.")] = None,
@@ -42,7 +45,8 @@ def activity(
         "activity.gaze": gaze,
         "activity.gaze_run": gaze_run,
         "activity.backbone": backbone,
-        "activity.causal": causal,
+        "activity.causal": causal or ahead is not None,
+        "activity.ahead_s": ahead,
         "activity.joint": joint,
         "activity.seeds": seeds,
     }

@@ -16,9 +16,11 @@ from gazecast.training.lifecycle import variant_of
 from gazecast.training.recipe import Job, Variant
 from gazecast.training.variants import VariantsRecipe
 from tasks.activity.anticipated import own_gaze_run
-from tasks.activity.recipe import Classifier, has_labelled_video
+from tasks.activity.choices import has_labelled_video
+from tasks.activity.outcome import Outcome
+from tasks.activity.recipe import Classifier
 from tasks.activity.settings import ArmSettings, ComparisonSettings
-from tasks.activity.tables import Outcome, activity_result
+from tasks.activity.tables import activity_result
 from tasks.gaze.recipe import Gaze
 from tasks.gaze.settings import GazeSettings
 

@@ -31,7 +31,7 @@ def class_losses(logits: Tensor, classes: Tensor, tiers: list[Tier]) -> dict[str
     by_tier, losses = logits.split([tier.trained for tier in tiers], 1), {}
     for tier, own_logits, own in zip(tiers, by_tier, classes.unbind(1), strict=True):
         each = functional.cross_entropy(own_logits, own, ignore_index=NOT_CODED, reduction="none", label_smoothing=0.1)
-        losses[tier.name if len(tiers) > 1 else "activity"] = Loss.of(each, own != NOT_CODED)
+        losses[tier.name if len(tiers) > 1 and tier.name else "activity"] = Loss.of(each, own != NOT_CODED)
     return losses
 
 

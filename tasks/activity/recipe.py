@@ -16,7 +16,8 @@ from gazecast.core.runs import WEIGHTS, Run
 from gazecast.core.settings import updated
 from gazecast.core.storage import Address, key_of
 from gazecast.data.batches import SplitReader
-from gazecast.data.labels import Tier, require_one_spelling, tiers_of
+from gazecast.data.labels import Tier, tiers_of
+from gazecast.data.next_actions import is_next, next_tier
 from gazecast.data.recording import SPLITS
 from gazecast.data.saved_split import SavedSplit
 from gazecast.data.splits import Split
@@ -41,26 +42,20 @@ from tasks.activity.anticipated import (
     own_gaze_run,
 )
 from tasks.activity.backbone import encoder_named, encoder_of
+from tasks.activity.choices import has_labelled_video, resolved, unused_settings
 from tasks.activity.clips import ClipSource, span_of
 from tasks.activity.compute import gflop_per_s
 from tasks.activity.gaze_maps import median_gaze
 from tasks.activity.objective import ClipObjective, gaze_head_of
+from tasks.activity.outcome import Outcome
 from tasks.activity.recognition import choose_switch_costs, load_classifier, recognise
 from tasks.activity.sequence_objective import SequenceObjective
 from tasks.activity.sequences import SequenceSource
 from tasks.activity.settings import FOR_PRETRAINED, ArmSettings, names_pretrained_backbone
-from tasks.activity.tables import Outcome, activity_result
+from tasks.activity.tables import activity_result
 from tasks.activity.timeline import label_video
 
 PROBABILITIES = "probabilities.safetensors"
-_OF_BUILT_IN_NETWORKS = ("activity.backbone", "activity.entry", "activity.width", "activity.heads", "activity.horizon")
-_OF_ANTICIPATION = ("activity.gaze_run", "activity.cross_fit", "activity.half_runs")
-_OF_FRAMES = ("activity.clip_", "train.flip", "train.colour", "train.shift", "train.zoom")
-_OF_PRETRAINED = ("activity.frame", "activity.context_s", "activity.hidden", "activity.causal")
-
-
-def has_labelled_video(store: Store) -> bool:
-    return any(shard.has_video and shard.has_labels for shard in store.shards)
 
 
 @dataclass(frozen=True)
@@ -89,46 +84,10 @@ class Classifier(ModelRecipe[ArmSettings]):
         return super().inherited(earlier) | own | {"activity.cross_fit": False, "activity.half_runs": None}
 
     def resolve(self, settings: ArmSettings, store: Store) -> ArmSettings:
-        activity, has_video = settings.activity, has_labelled_video(store) or not store.has_gaze
-        tiers_of(Split(store, [[] for _ in store.shards]), background=False)  # refuses data without labels
-        require_one_spelling(store.shards)
-        gaze = activity.gaze
-        if gaze is None and not has_video:
-            gaze = "true"
-        elif gaze is None:
-            can_anticipate = (store.has_gaze or activity.gaze_run) and activity.heads == "activity"
-            gaze = "anticipated" if can_anticipate else "none"
-        if not has_video and (gaze not in ("true", "all") or activity.heads != "activity"):
-            raise GazecastError("the data has no video; --gaze true classifies from the gaze track alone")
-        if gaze == "anticipated" and not (store.has_gaze or activity.gaze_run):
-            raise GazecastError("the data has no gaze to learn anticipation from; give --gaze-run RUN, or --gaze none")
-        addresses = {key: Run(path) for key in ("gaze_run", "half_runs") if (path := getattr(activity, key))}
-        backbone = activity.backbone
-        if activity.is_pretrained and Path(backbone).is_dir():
-            backbone = str(Path(backbone).resolve())
-        return updated(settings, {"activity": {"gaze": gaze, "backbone": backbone, **addresses}})
+        return resolved(settings, store)
 
     def unused(self, settings: ArmSettings, store: Store) -> dict[str, str]:
-        activity, unused = settings.activity, {}
-        if activity.heads == "activity":
-            unused["activity.horizon"] = "it is the gaze head's, which only --joint trains"
-        if activity.gaze not in ("anticipated", "all"):
-            unused |= dict.fromkeys(_OF_ANTICIPATION, "it is for the arm anticipated")
-            if activity.heads == "activity":
-                unused["evaluation."] = "it is for gaze models, and none is trained"
-        if activity.gaze == "none":
-            unused["activity.entry"] = "no gaze enters the arm none"
-        if activity.backbone != "c3d":
-            unused["activity.width"] = "it is the C3D's"
-        if activity.is_pretrained:
-            unused |= dict.fromkeys((*_OF_FRAMES, "activity.entry"), "a pretrained backbone's features are frozen")
-        else:
-            unused |= dict.fromkeys(_OF_PRETRAINED, "it is for a pretrained --backbone")
-        if not has_labelled_video(store):
-            unused |= dict.fromkeys((*_OF_BUILT_IN_NETWORKS, *_OF_ANTICIPATION, *_OF_FRAMES), "the data has no video")
-        if activity.model:
-            return unused | dict.fromkeys(_OF_BUILT_IN_NETWORKS, "it is a setting of the built-in networks")
-        return unused | {"activity.options.": "those are for a model of one's own"}
+        return unused_settings(settings, store)
 
     def usable(self, settings: ArmSettings, split: Split) -> Split:
         if settings.activity.heads == "activity":
@@ -149,8 +108,17 @@ class Classifier(ModelRecipe[ArmSettings]):
 
     def tiers(self, job: Job[ArmSettings]) -> list[Tier]:
         """A run keeps the classes that it began with."""
-        learnt = job.run.description["classes"] if job.run.exists() else None
+        learnt = None
+        if job.run.exists():
+            learnt = {tier: classes for tier, classes in job.run.description["classes"].items() if not is_next(tier)}
         return tiers_of(self.usable(job.settings, job.split), job.settings.activity.background, learnt)
+
+    def heads(self, job: Job[ArmSettings]) -> list[Tier]:
+        """What the network learns: the tiers, then any next action of each."""
+        tiers, ahead_s = self.tiers(job), job.settings.activity.ahead_s
+        if ahead_s is None:
+            return tiers
+        return tiers + [next_tier(tier, self.usable(job.settings, job.split), ahead_s) for tier in tiers]
 
     def check(self, job: Job[ArmSettings]) -> None:
         activity, split = job.settings.activity, self.usable(job.settings, job.split)
@@ -158,6 +126,8 @@ class Classifier(ModelRecipe[ArmSettings]):
             _require_segments(tier, split, SPLITS)
             if tier.trained < 2:
                 raise GazecastError(f"the training split has the one class {tier.classes[0]!r}; a classifier needs two")
+        if not all(len(head.segments["train"].classes) for head in self.heads(job)):
+            raise GazecastError(f"no training segment has video {activity.ahead_s:g} s before it; lower --ahead")
         if activity.gaze == "true":
             _require_gaze(split, ("train", "test"))
         if activity.gaze == "fixed":
@@ -174,7 +144,7 @@ class Classifier(ModelRecipe[ArmSettings]):
     def start(self, job: Job[ArmSettings]) -> dict[str, Any]:
         if job.settings.activity.gaze == "anticipated":
             copy_gaze_run(self._gaze_runs(job.settings)[0], job.run)
-        classes = {tier.name: tier.classes[: tier.trained] for tier in self.tiers(job)}
+        classes = {tier.name: tier.classes[: tier.trained] for tier in self.heads(job)}
         facts: dict[str, Any] = {
             "classes": classes,
             "has_video": has_labelled_video(job.store),
@@ -185,11 +155,11 @@ class Classifier(ModelRecipe[ArmSettings]):
         return facts
 
     def network(self, job: Job[ArmSettings]) -> Network:
-        return self._network(job, sum(tier.trained for tier in self.tiers(job)))
+        return self._network(job, sum(tier.trained for tier in self.heads(job)))
 
     def initial_weights(self, job: Job[ArmSettings], network: nn.Module, earlier: Run) -> Mapping[str, Tensor]:
         """What was learnt of a class goes to the class of that name, wherever it now stands."""
-        tiers, learnt = self.tiers(job), earlier.description["classes"]
+        tiers, learnt = self.heads(job), earlier.description["classes"]
         is_one_tier = len(tiers) == len(learnt) == 1
         old = [("" if is_one_tier else tier, name) for tier, names in learnt.items() for name in names]
         new = [("" if is_one_tier else tier.name, name) for tier in tiers for name in tier.classes[: tier.trained]]
@@ -209,7 +179,7 @@ class Classifier(ModelRecipe[ArmSettings]):
 
     def objective(self, job: Job[ArmSettings], network: nn.Module, group: ProcessGroup) -> Objective:
         activity, model, anticipated = job.settings.activity, cast(Network, network), None
-        split, tiers = self.usable(job.settings, job.split), self.tiers(job)
+        split, tiers = self.usable(job.settings, job.split), self.heads(job)
         if any(
             len(tier.segments["train"].classes) and tier.segments["train"].classes.max() >= tier.trained
             for tier in tiers

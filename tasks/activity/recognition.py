@@ -43,10 +43,9 @@ def recognise(run: Run, settings: ArmSettings, split: Split, role: str, group: P
     """For each tier, over all that the role's steps may read."""
     ranges = split.readable_ranges(role)
     positions = np.concatenate([np.array(steps) for steps in ranges])
-    recognitions = []
-    for number, probabilities in enumerate(_probabilities(run, settings, split, role, positions, group)):
-        cost_s = run.description["switch_costs_s"][number] if run.description["switch_costs_s"] else _SWITCH_COSTS_S[0]
-        timeline = _timeline(probabilities, ranges, settings, cost_s)
+    costs_s, recognitions = iter(run.description["switch_costs_s"] or ()), []
+    for probabilities in _probabilities(run, settings, split, role, positions, group):
+        timeline = _timeline(probabilities, ranges, settings, next(costs_s, _SWITCH_COSTS_S[0]))
         recognitions.append(Recognition(positions, probabilities, timeline))
     return recognitions
 
@@ -64,7 +63,7 @@ def choose_switch_costs(
 
     return [
         _SWITCH_COSTS_S[int(np.argmax([merit(recognition, tier, cost_s) for cost_s in _SWITCH_COSTS_S]))]
-        for recognition, tier in zip(recognise(run, settings, split, "val", group), tiers, strict=True)
+        for recognition, tier in zip(recognise(run, settings, split, "val", group), tiers, strict=False)
     ]
 
 

@@ -3,7 +3,6 @@
 import json
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -12,17 +11,18 @@ import numpy as np
 from gazecast.core.errors import counted
 from gazecast.core.results import Column, Curve, Picture, Result, Table
 from gazecast.core.runs import Run
-from gazecast.data.labels import NOT_CODED, Tier
+from gazecast.data.labels import NOT_CODED
 from gazecast.data.shard import Shard
-from gazecast.data.splits import Split
-from gazecast.evaluation.activity import COLUMNS, Recognition, Tally, majority_tallies, tallies
+from gazecast.evaluation import next_actions
+from gazecast.evaluation.activity import COLUMNS, Tally, majority_tallies, tallies
 from gazecast.evaluation.evaluator import ROLE_TITLES
 from gazecast.evaluation.scoring import Scores
 from gazecast.evaluation.summary import tabulate
 from gazecast.report.figures import matrix_image, timeline_image
 from gazecast.training.logs import HISTORY
+from tasks.activity.ahead import add_next_actions
 from tasks.activity.differences import difference_rows, unit_of
-from tasks.activity.settings import ArmSettings
+from tasks.activity.outcome import Outcome, Outcomes
 
 _ORDER = ("none", "center", "fixed", "anticipated", "true", "joint", "gaze-apart")
 _GAZE_COLUMNS = [
@@ -35,26 +35,13 @@ _DIFFERENCES = [Column(key, heading, "+.3f", interval=True) for key, heading, *_
 _DRAWN_S = 120  # of a timeline
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """Of one classifier, on one role of its split."""
-
-    run: Run
-    settings: ArmSettings
-    split: Split
-    tiers: list[Tier]
-    recognitions: list[Recognition]  # by tier; none of a gaze head alone
-    gaze_scores: Scores | None
-
-
-Outcomes = Mapping[str, Sequence[Sequence[Outcome]]]  # by arm, then seed, then fold
-
-
 def activity_result(outcomes: Outcomes, role: str) -> Result:
     outcomes = {arm: outcomes[arm] for arm in sorted(outcomes, key=_ORDER.index)}
     folds = next(iter(outcomes.values()))[0]
     tiers, has_gaze_head = folds[0].tiers, any(seeds[0][0].gaze_scores for seeds in outcomes.values())
     columns = [column._replace(interval=True) for column in (COLUMNS + _GAZE_COLUMNS if has_gaze_head else COLUMNS)]
+    if names_next := folds[0].settings.activity.ahead_s:
+        columns += next_actions.COLUMNS
     result = Result(Table(_title(folds, role), [*columns, _COMPUTE], []), facts={"split": role})
     differences = []
 
@@ -76,6 +63,8 @@ def activity_result(outcomes: Outcomes, role: str) -> Result:
                 total.scores() | _gaze_scores(seed, "head") for total, seed in zip(by_seed, outcomes[arm], strict=True)
             ]
             result.table.rows.append(_row(arm + suffix, scores, outcomes[arm]))
+        if names_next:
+            add_next_actions(result, outcomes, number, role, suffix)
         _add_classes(result, totals, classes, suffix)
     for arm, seeds in outcomes.items():
         if not seeds[0][0].recognitions:

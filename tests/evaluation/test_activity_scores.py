@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gazecast.data.labels import tiers_of
+from gazecast.data.next_actions import questions_of
 from gazecast.evaluation.activity import Recognition, Tally, bouts_of, edit_score, hits, majority_tallies, tallies
+from gazecast.evaluation.next_actions import answers_of, following, scores_of
 from gazecast.models.activity.decoding import decoded
 from tasks.activity.differences import difference_rows
 from tests.data.generated import split_of, wander, write
@@ -112,3 +114,18 @@ def test_a_paired_interval_sees_a_small_gain_that_all_subjects_share():
     (row,) = difference_rows({"none": arm(0), "true": arm(2)}, "")
     assert (row["name"], row["top1"]) == ("true - none", pytest.approx(0.02))
     assert row["intervals"]["top1"] == pytest.approx([0.02, 0.02])
+
+
+def test_questions_about_the_next_action_and_the_label_before_by_hand(gaze_only):
+    folder = gaze_only({name: wander(109, ord(name)) for name in "xyz"}, "name,split\nx,train\ny,val\nz,test")
+    for name, last in zip("xyz", "bbc", strict=True):
+        labels = "0.5,2,a", "3,4.5,b", "4.9,7,a", f"8,10,{last}"
+        write(folder / f"{name}.labels.csv", "start_s,end_s,label", *labels)
+    split = split_of(folder, fps=1)
+    (tier,) = tiers_of(split, background=True)
+    asked, taught = (questions_of(tier, split, role, ahead_s=1) for role in ("test", "train"))
+    assert (asked.positions - 20).tolist() == [2, 3, 7]  # the first segment has no video a second before it
+    assert [tier.classes[number] for number in asked.classes_before] == ["a", "b", "a"]
+    assert scores_of([answers_of(following(asked, taught, tier), asked, tier)]) == pytest.approx(
+        dict.fromkeys(("ahead_top1", "ahead_top5", "ahead_mean_recall5"), 2 / 3)
+    )

@@ -10,6 +10,7 @@ from timm.models import save_for_hf
 
 import gazecast
 from gazecast import GazecastError
+from gazecast.core.runs import Run
 from gazecast.data.splits import TEST, Split
 from gazecast.data.video.reader import decode
 from gazecast.models.backbones.tokens import TokenEncoder
@@ -79,6 +80,27 @@ def test_a_causal_model_sees_nothing_later(learnt, squares, backbone, tmp_path):
     assert abs(same.probabilities[40] - changed.probabilities[40]).max() > 1e-4
 
 
+def test_the_next_action_is_named_from_a_cue_that_comes_before_it(backbone, tmp_path):
+    """A colour shows from 3 s to 1 s before each action, whose class it gives away and nothing else does."""
+    for seed, name in enumerate("abcde"):
+        colours = np.random.default_rng(seed).integers(3, size=12)
+        stills = np.random.default_rng(seed).integers(60, size=(12, 5, 32, 32, 3), dtype=np.uint8)
+        stills[np.arange(12), :3, :, :, colours] = 255
+        write_images(tmp_path / "data" / name, stills.reshape(-1, 32, 32, 3))
+        write(tmp_path / f"data/{name}.gaze.csv", "time_s,x,y", "0,9,9")
+        labels = (f"{5 * number + 3},{5 * number + 5},{'rgb'[colour]}" for number, colour in enumerate(colours))
+        write(tmp_path / f"data/{name}.labels.csv", "start_s,end_s,label", *labels)
+    write(tmp_path / "data/recordings.csv", "name,fps", *(f"{name},1" for name in "abcde"))
+    settings = {"data.fps": 1, "activity.gaze": "none", "activity.causal": True}
+    seen, too_early = (
+        train(tmp_path / "data", tmp_path / str(ahead_s), backbone, 80, settings | {"activity.ahead_s": ahead_s}).result
+        for ahead_s in (1, 3.5)
+    )
+    assert [row["name"] for row in seen.rows] == ["majority", "none", "label-before"]
+    assert seen.row("none")["ahead_top1"] == 1 and seen.row("label-before")["ahead_top1"] < 0.7
+    assert too_early.row("none")["ahead_top1"] < 0.7
+
+
 def test_training_reads_nothing_of_a_held_out_stretch(squares, backbone, tmp_path):
     """The test and validation stretches of a lone recording are inverted, and the losses stay."""
     frames, losses = np.stack(list(decode(squares / "a.mp4", np.arange(216)))), []
@@ -124,9 +146,21 @@ def test_all_arms_share_the_features_and_no_large_frames_are_kept(scene, trained
     assert {kind: kinds.count(kind) for kind in kinds} == {"tokens": 8, "flow": 8, "anticipated": 8}
 
 
-def test_a_resumed_run_equals_an_uninterrupted_one(squares, backbone, tmp_path):
+def test_a_resumed_run_equals_an_uninterrupted_one(squares, backbone, tmp_path, monkeypatch):
     whole, broken = (train(squares, tmp_path / str(n), backbone, n, {"train.validate_every": 4}) for n in (8, 4))
-    assert tiny.resume(broken, {"train.steps": 8}).result.rows == whole.result.rows
+    monkeypatch.chdir(backbone.parent)
+    assert tiny.resume(broken, {"train.steps": 8, "activity.backbone": backbone.name}).result.rows == whole.result.rows
+
+
+@pytest.mark.ray
+def test_two_workers_share_the_features_the_training_and_the_scoring(squares, backbone, command, tmp_path):
+    store = gazecast.prepare(squares, tmp_path / "store")
+    flags = tiny.flags(QUICK | {"train.steps": 100})
+    command("tasks.activity", "--data", store.folder, "--backbone", backbone, "--workers", 2, "--out", "run", *flags)
+    run = Run(tmp_path / "run")
+    saved = run.child("none").load_tensors("probabilities.safetensors")["steps/0"]
+    np.testing.assert_allclose(saved, probabilities_on(run, squares / "e.mp4").probabilities, atol=1e-3)
+    assert gazecast.evaluate(run).row("none")["timeline_accuracy"] > 0.9
 
 
 def test_fine_tuning_keeps_what_was_learnt(learnt, squares, tmp_path):

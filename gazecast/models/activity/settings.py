@@ -29,6 +29,7 @@ class ClassifierSettings(Settings):
     context_s: float = within(0, 600, 4.0)  # about how far the temporal model sees to each side
     hidden: int = within(4, 1024, 64)  # its channels
     causal: bool = False  # it sees only the past
+    ahead_s: float | None = within(0.01, 3600, None)  # it also names the next action, this long before that starts
     balance: float = within(0, 1, 0.25)  # 0 draws steps evenly, 1 draws classes evenly
     background: bool = True  # the gaps between segments are a class
     heads: Literal["activity", "gaze", "both"] = "activity"
@@ -42,6 +43,10 @@ class ClassifierSettings(Settings):
             raise GazecastError(f"activity.model cannot be {self.model!r}; give MODULE:FACTORY")
         if self.is_pretrained and self.heads != "activity":
             raise GazecastError(f"a gaze head needs one of the backbones {', '.join(CLIP_BACKBONES)}")
+        if self.ahead_s and not self.causal:
+            raise GazecastError(
+                "naming the next action needs a model that sees only the past; add activity.causal=true"
+            )
         return self
 
     @property
