@@ -77,11 +77,7 @@ class Run:
     def description(self) -> Description:
         if not self.exists():
             raise GazecastError(f"{self} is not a run: it has no {DESCRIPTION}")
-        saved = self.folder.read_json(DESCRIPTION)
-        if not isinstance(saved, dict) or not isinstance(saved.get("format"), int):
-            raise GazecastError(f"{self} is not a run: its {DESCRIPTION} is not gazecast's")
-        if saved["format"] > RUN_FORMAT:
-            raise GazecastError(f"{self} was written by a newer gazecast; upgrade to read it")
+        saved = self.folder.read_versioned(DESCRIPTION, "run", RUN_FORMAT)
         try:
             description = Description.model_validate(saved)
         except ValidationError as error:

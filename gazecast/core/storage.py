@@ -112,6 +112,15 @@ class Folder:
         except (OSError, ValueError, RecursionError) as error:
             raise GazecastError(f"{self}/{name} is missing or damaged: {error}") from error
 
+    def read_versioned(self, name: str, kind: str, newest_format: int) -> dict[str, Any]:
+        """The file that makes this folder a run or a store, in a format that this release can read."""
+        saved = self.read_json(name)
+        if not isinstance(saved, dict) or not isinstance(saved.get("format"), int):
+            raise GazecastError(f"{self} is not a {kind}: its {name} is not gazecast's")
+        if saved["format"] > newest_format:
+            raise GazecastError(f"{self} was written by a newer gazecast; upgrade to read it")
+        return saved
+
     def local(self, name: str) -> Path:
         """A local path for a file that never changes under its name. A remote one is fetched once."""
         path = self._local_path(name)

@@ -35,11 +35,7 @@ class Manifest(BaseModel):
 
     @classmethod
     def read(cls, folder: Folder) -> "Manifest":
-        saved = folder.read_json(MANIFEST)
-        if not isinstance(saved, dict) or not isinstance(saved.get("format"), int):
-            raise GazecastError(f"{folder} is not a store: its {MANIFEST} is not gazecast's")
-        if saved["format"] > STORE_FORMAT:
-            raise GazecastError(f"{folder} was written by a newer gazecast; upgrade to read it")
+        saved = folder.read_versioned(MANIFEST, "store", STORE_FORMAT)
         try:
             manifest = cls.model_validate(saved)
         except ValidationError as error:

@@ -88,7 +88,8 @@ def _reunion(recipe: Recipe, run: Run, settings: RunSettings, is_in_place: bool)
     if is_in_place:
         return own_split(run, open_store(settings.data))
     try:
-        reunion = own_split(run, open_store(settings.data))
+        store = open_store(settings.data)
+        reunion = own_split(run, store)
     except GazecastError:  # the run's options or its test subject need not suit other data
         return None
     if reunion is None:
@@ -97,7 +98,7 @@ def _reunion(recipe: Recipe, run: Run, settings: RunSettings, is_in_place: bool)
     altered = {*changed.get("video", ()), *changed.get("gaze", ())}
     if 2 * (len(shards) - len(altered)) <= len(shards) + len(reunion.missing):
         return None
-    lists_a_split = any(shard.split or shard.split_spans for shard in open_store(settings.data).shards)
+    lists_a_split = any(shard.split or shard.split_spans for shard in store.shards)
     return None if lists_a_split and "subject or split" in changed else reunion
 
 
