@@ -7,12 +7,15 @@ if TYPE_CHECKING:
     from gazecast.api import dataset, evaluate, predict, prepare, train
     from gazecast.core.batch import WindowSpec
     from gazecast.core.errors import GazecastError
-    from gazecast.inference.stream import Forecast, Stream
+    from gazecast.inference.activity_stream import Activity
+    from gazecast.inference.gaze_stream import Forecast
+    from gazecast.inference.stream import Stream
     from gazecast.models.activity.interface import ActivityModel
     from gazecast.models.interface import GazeModel
 
 __version__ = "0.3.0"
 __all__ = [
+    "Activity",
     "ActivityModel",
     "Forecast",
     "GazeModel",
@@ -26,8 +29,9 @@ __all__ = [
     "train",
 ]
 _MODULES = {
+    "Activity": "inference.activity_stream",
     "ActivityModel": "models.activity.interface",
-    "Forecast": "inference.stream",
+    "Forecast": "inference.gaze_stream",
     "GazeModel": "models.interface",
     "GazecastError": "core.errors",
     "Stream": "inference.stream",

@@ -4,7 +4,7 @@ import json
 import logging
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -52,7 +52,6 @@ class Sweep(VariantsRecipe):
     document: dict[str, Any]  # the space, as it was read
     is_built_in: bool = False
     has_step_limit: bool = False
-    classifier: Classifier = field(default_factory=Classifier)  # with the defaults of an activity sweep
     started: float = field(default_factory=time.time)
 
     @classmethod
@@ -60,7 +59,7 @@ class Sweep(VariantsRecipe):
         name = str(changes.get("sweep.space", "default"))
         document = read_space_file(name)
         given = {**flatten(document["set"]), **changes}
-        return cls(document, name in built_in_spaces(), "train.steps" in given, Classifier.requested(given))
+        return cls(document, name in built_in_spaces(), "train.steps" in given)
 
     @classmethod
     def restored(cls, run: Run) -> Self:
@@ -68,13 +67,17 @@ class Sweep(VariantsRecipe):
 
     @property
     def searched(self) -> ModelRecipe:
-        return Gaze() if self.document["task"] == "gaze" else self.classifier
+        return Gaze() if self.document["task"] == "gaze" else Classifier()
 
     def defaults(self, model: str | None) -> Any:
         own = self.searched.defaults(model)
         settings = (GazeSweepSettings if self.document["task"] == "gaze" else ActivitySweepSettings)(**dict(own))
         quicker = {"train.validation_windows": own.train.validation_windows * 2 // 3}
         return updated(settings, quicker | flatten(self.document["set"]))
+
+    def defaults_for(self, store: Store, settings: Any, named: Set[str]) -> dict[str, Any]:
+        fixed = flatten(self.document["set"])
+        return self.searched.defaults_for(store, settings, {*named, *fixed, *self.document["space"]}) | fixed
 
     def inherited(self, earlier: Run) -> dict[str, Any]:
         inherited = self.searched.inherited(main_model_of(earlier))

@@ -16,7 +16,7 @@ from gazecast.core.settings import Settings, describe_invalid, flatten, read_yam
 from gazecast.core.storage import Address, Folder
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    from torch import Tensor, nn
 
 RUN_FORMAT = 2
 CONFIG, DESCRIPTION, WEIGHTS, ENCODER = "config.yaml", "run.json", "weights.safetensors", "encoder.safetensors"
@@ -125,15 +125,30 @@ class Run:
     def load_tensors(self, name: str) -> dict[str, "Tensor"]:
         import safetensors.torch
 
-        if name == WEIGHTS and not self.folder.exists(name):
-            if self.description["folds"]:
-                raise GazecastError(f"{self} is a cross-validation; use one of its folds, such as {self}/fold-1")
-            if not self.is_finished():
-                raise GazecastError(f"{self} has no weights, as its training did not finish; go on with --resume")
+        if name == WEIGHTS:
+            self.require_weights()
         try:
             return safetensors.torch.load(self.folder.read(name))
         except (OSError, safetensors.SafetensorError) as error:
             raise GazecastError(f"{self}/{name} is missing or damaged: {error}") from error
+
+    def require_weights(self) -> None:
+        """Where it is known why there are none."""
+        if self.folder.exists(WEIGHTS):
+            return
+        self.require_one_fold()
+        if not self.is_finished():
+            raise GazecastError(f"{self} has no weights, as its training did not finish; go on with --resume")
+
+    def require_one_fold(self) -> None:
+        if self.description["folds"]:
+            raise GazecastError(f"{self} is a cross-validation; use one of its folds, such as {self}/fold-1")
+
+    def load_into(self, network: "nn.Module") -> None:
+        try:
+            network.load_state_dict(self.load_tensors(WEIGHTS))
+        except RuntimeError as error:
+            raise GazecastError(f"{self}: the weights do not fit the model in {CONFIG}") from error
 
 
 def serialised(tensors: Mapping[str, "Tensor"]) -> bytes:

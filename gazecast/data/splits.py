@@ -109,6 +109,10 @@ class Split:
         remark = f"{counted(usable.count(False), 'recording')} without {lack} left out"
         return replace(self, intervals=intervals, remarks=(*self.remarks, remark))
 
+    def with_validation_as_training(self) -> "Split":
+        role_at = np.where(self.role_at == VAL, TRAIN, self.role_at)
+        return replace(self, intervals=_intervals(self.store, role_at), has_validation=False)
+
     def half(self, number: int) -> "Split":
         """With one of two interleaved halves of the training steps, for cross-fitting."""
         role_at = np.where(self.training_halves() == 1 - number, EXCLUDED, self.role_at)

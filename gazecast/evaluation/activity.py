@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gazecast.core.results import Column
-from gazecast.data.labels import NOT_CODED, Tier
+from gazecast.data.labels import NOT_CODED, Segments, Tier
 from gazecast.data.splits import Split
 
 COLUMNS = [
@@ -32,6 +32,10 @@ class Recognition(NamedTuple):
     positions: np.ndarray
     probabilities: np.ndarray  # [positions, the classes that it learnt]
     timeline: np.ndarray  # the class that a user gets at each
+
+    def over(self, segments: Segments) -> np.ndarray:
+        """Each segment's mean probabilities."""
+        return np.asarray(self.probabilities[self.positions.searchsorted(segments.spread_steps())].mean(1))
 
 
 class Bout(NamedTuple):
@@ -122,15 +126,15 @@ def tallies(
         return np.bincount(pairs, minlength=len(classes) ** 2).reshape(len(classes), -1).astype(np.int32)
 
     segments, recording_at = tier.segments[role], split.store.recording_at
-    spread = segments.spread_steps()
-    ranked = np.argsort(-probabilities[recognition.positions.searchsorted(spread)].mean(1), axis=1, kind="stable")
+    firsts = np.array([steps[0] for steps in segments.positions])
+    ranked = np.argsort(-recognition._replace(probabilities=probabilities).over(segments), axis=1, kind="stable")
     labelled, labels = segments.steps()
     is_right = probabilities[recognition.positions.searchsorted(labelled)].argmax(1) == labels
     coded = np.union1d(np.flatnonzero(split.mask(role) & (tier.class_at != NOT_CODED)), labelled)
     timeline = recognition.timeline[recognition.positions.searchsorted(coded)]
 
     for recording in np.unique(recording_at[coded]).tolist():
-        own_segments, own_steps = recording_at[spread[:, 0]] == recording, recording_at[labelled] == recording
+        own_segments, own_steps = recording_at[firsts] == recording, recording_at[labelled] == recording
         true_classes, guesses = segments.classes[own_segments], ranked[own_segments]
         own = recording_at[coded] == recording
         true, predicted = tier.class_at[coded[own]], timeline[own]

@@ -1,20 +1,20 @@
-"""Running a pretrained encoder, or optical flow, over a store, straight from the decoder and only once."""
+"""Running a pretrained encoder, or a motion meter, over a store, straight from the decoder and only once."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from gazecast.core.devices import autocast
+from gazecast.core.storage import key_of
 from gazecast.data.shard import Size
 from gazecast.data.store import Store
 from gazecast.data.tracks import Track
-from gazecast.models.backbones import tokens
-from gazecast.models.backbones.flow import FLOW_CHANNELS, FLOW_GRID, flow_fields, flow_frame_size
+from gazecast.models.activity.gaze_maps import cropped, size_to_crop
+from gazecast.models.backbones.motion import MOTION_SIZE, MotionMeter, motion_frame_size
 from gazecast.models.backbones.pretrained import (
     BATCH_FRAMES,
     COMPONENTS,
@@ -23,6 +23,7 @@ from gazecast.models.backbones.pretrained import (
     PretrainedEncoder,
     digest_of_weights,
 )
+from gazecast.models.backbones.tokens import CROP_TOKENS, TOKENS, TokenEncoder, summarised
 from gazecast.report.terminal import with_progress
 
 _FIT_FRAMES = 128
@@ -43,49 +44,85 @@ def feature_track(encoder: PretrainedEncoder, store: Store) -> Track:
     """A gaze model's features, at every step."""
 
     def encode(index: int) -> Iterator[np.ndarray]:
-        return _encoded(_frames(store, index, "Encoding", _SIZE), encoder, encoder.offset.device)
+        for batch in _batches(_frames(store, index, "Encoding", _SIZE, np.arange(store.lengths[index]))):
+            with torch.no_grad():
+                features = encoder(torch.from_numpy(batch).to(encoder.offset.device))
+            yield from features.cpu().numpy()
 
     key = f"features-{digest_of_weights(encoder)}"
     return store.cache(lambda _: key, (COMPONENTS, GRID, GRID), np.float16, encode)
 
 
-def token_track(
-    store: Store,
-    load_encoder: Callable[[], tokens.TokenEncoder],
-    described: Mapping[str, Any],
-    side: int,
-    stride: int,
-    device: torch.device,
-) -> Track:
-    """A classifier's tokens. `described` has the encoder's digest and channels, so that cached ones need no encoder."""
+@dataclass(frozen=True)
+class TokenTracks:
+    """A classifier's tokens at every `stride` steps. Once they are cached, no encoder is loaded."""
 
-    def encode(index: int) -> Iterator[np.ndarray]:
-        encoder = load_encoder()
-        frames = _frames(store, index, "Encoding", encoder.frame_size(store.shards[index].aspect, side), stride)
-        return _encoded(frames, autocast(device)(encoder), device)
+    store: Store
+    load_encoder: Callable[[int], TokenEncoder]  # without so many of its last blocks
+    described: Mapping[str, Any]  # the encoder's digest and channels
+    stride: int
+    device: torch.device
 
-    key, shape = f"tokens-{described['digest']}-{side}-{stride}", (1 + math.prod(tokens.GRID), described["channels"])
-    return store.cache(lambda _: key, shape, np.float16, encode, stride)
+    def of_frames(self, side: int, without_blocks: int) -> Track:
+        load = cache(self.load_encoder)
+
+        def encode(index: int) -> Iterator[np.ndarray]:
+            encoder = load(without_blocks)
+            size = encoder.frame_size(self.store.shards[index].aspect, side)
+            for batch in _batches(self._clips(encoder, index, "Encoding", size)):
+                yield from encoder(batch, self.device)
+
+        key = f"tokens-{self.described['digest']}-{side}-{self.stride}-{without_blocks}"
+        return self.store.cache(lambda _: key, (TOKENS, self.described["channels"]), np.float16, encode, self.stride)
+
+    def of_crops(self, side: int, places_at: Callable[[np.ndarray], np.ndarray]) -> Track:
+        """`places_at` says where to crop at some positions."""
+
+        def places(index: int) -> np.ndarray:
+            return places_at(self.store.starts[index] + self._steps(index))
+
+        def encode(index: int) -> Iterator[np.ndarray]:
+            encoder, aspect = self.load_encoder(0), self.store.shards[index].aspect
+            pixels = encoder.frame_size(1, side)[0]
+            clips = self._clips(encoder, index, "Encoding crops of", size_to_crop(aspect, pixels))
+            crops = (cropped(clip, place, pixels) for clip, place in zip(clips, places(index), strict=True))
+            for batch in _batches(crops):
+                yield from summarised(encoder(batch, self.device))
+
+        def key(index: int) -> str:
+            return f"crops-{key_of(self.described['digest'], side, self.stride, places(index).tobytes())}"
+
+        return self.store.cache(key, (CROP_TOKENS, self.described["channels"]), np.float16, encode, self.stride)
+
+    def _steps(self, index: int) -> np.ndarray:
+        return np.arange(0, self.store.lengths[index], self.stride)
+
+    def _clips(self, encoder: TokenEncoder, index: int, doing: str, size: Size) -> Iterator[np.ndarray]:
+        """Each frame is decoded once. A clip at the start repeats the first."""
+        clips = (self._steps(index)[:, None] - encoder.window.frame_lags(self.store.fps)).clip(0)
+        wanted, kept, done = np.unique(clips), {}, 0
+        for step, frame in zip(wanted.tolist(), _frames(self.store, index, doing, size, wanted), strict=True):
+            kept[step] = frame
+            if step == clips[done, -1]:
+                yield np.stack([kept[each] for each in clips[done]])
+                kept = {each: kept[each] for each in kept if each >= clips[done, 0]}
+                done += 1
 
 
-def flow_track(store: Store) -> Track:
-    def estimate(index: int) -> Iterator[np.ndarray]:
-        size = flow_frame_size(store.shards[index].aspect)
-        return flow_fields(_frames(store, index, "Measuring motion in", size), store.fps)
+def motion_track(store: Store) -> Track:
+    def measure(index: int) -> Iterator[np.ndarray]:
+        size, steps = motion_frame_size(store.shards[index].aspect), np.arange(store.lengths[index])
+        return map(MotionMeter(store.fps), _frames(store, index, "Measuring motion in", size, steps))
 
-    return store.cache(lambda _: "flow", (FLOW_GRID, FLOW_GRID, FLOW_CHANNELS), np.float16, estimate)
+    return store.cache(lambda _: "motion", (MOTION_SIZE,), np.float16, measure)
 
 
-def _frames(store: Store, index: int, doing: str, size: Size, stride: int = 1) -> Iterator[np.ndarray]:
+def _frames(store: Store, index: int, doing: str, size: Size, steps: np.ndarray) -> Iterator[np.ndarray]:
     shard = store.shards[index]
-    steps, description = np.arange(0, shard.steps, stride), f"{doing} {shard.name} ({index + 1}/{len(store.shards)})"
+    description = f"{doing} {shard.name} ({index + 1}/{len(store.shards)})"
     return with_progress(shard.read_frames(store.folder, size, steps), len(steps), description)
 
 
-def _encoded(
-    frames: Iterator[np.ndarray], encoder: Callable[[Tensor], Tensor], device: torch.device
-) -> Iterator[np.ndarray]:
-    while batch := list(islice(frames, BATCH_FRAMES)):
-        with torch.no_grad():
-            features = encoder(torch.from_numpy(np.stack(batch)).to(device))
-        yield from features.cpu().numpy()
+def _batches(arrays: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    while batch := list(islice(arrays, BATCH_FRAMES)):
+        yield np.stack(batch)

@@ -14,7 +14,7 @@ from gazecast.core.errors import GazecastError
 from gazecast.core.maps import SIZE
 from gazecast.core.outputs import Outputs
 from gazecast.core.storage import Address
-from gazecast.inference.stream import Forecast, Stream
+from gazecast.inference.gaze_stream import Forecast, GazeStream
 from gazecast.inference.video_steps import VideoSteps
 from gazecast.models.settings import sees_gaze
 
@@ -44,7 +44,7 @@ def _other_predictions(outputs: Outputs, names: list[str]) -> list[str]:
 
 
 def predict_video(
-    stream: Stream,
+    stream: GazeStream,
     video: Path,
     out: Address,
     gaze_file: Path | None = None,

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gazecast.core.batch import Batch, WindowSpec
+from gazecast.core.errors import GazecastError
 from gazecast.core.maps import is_valid
 from gazecast.models.baselines import Baselines
 from gazecast.models.calibration import Calibrated
@@ -36,6 +37,13 @@ class Forecaster(Calibrated):
         """The baseline under an output's floor. A part has a uniform floor, so that its losses show."""
         kind, variant = self.outputs[name]
         return None if variant else baseline_of(kind)
+
+    def kind_without_tracker(self, run: object) -> InputKind:
+        """The richest one."""
+        kinds = [kind for kind in self.network.kinds if not sees_gaze(kind)]
+        if not kinds:
+            raise GazecastError(f"{run} needs the tracker's gaze; anticipated maps need a run that does without")
+        return kinds[-1]
 
     def fallback_note(self, name: str) -> str | None:
         if not self.calibration_of(name).falls_back:

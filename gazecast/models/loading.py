@@ -4,7 +4,7 @@ import torch
 
 from gazecast.core import plugins
 from gazecast.core.errors import GazecastError
-from gazecast.core.runs import CONFIG, ENCODER, WEIGHTS, Run
+from gazecast.core.runs import CONFIG, ENCODER, Run
 from gazecast.core.sections import ReadSettings
 from gazecast.core.settings import updated
 from gazecast.models.backbones import pretrained
@@ -49,13 +49,9 @@ def model_settings_of(run: Run) -> tuple[ModelSettings, float]:
 
 def load_forecaster(run: Run, device: torch.device) -> Forecaster:
     settings, fps = model_settings_of(run)
-    weights = run.load_tensors(WEIGHTS)
     with torch.random.fork_rng(devices=[]):  # new layers draw their weights
         forecaster = Forecaster(build_model(settings, fps), Baselines(settings.horizon))
-    try:
-        forecaster.load_state_dict(weights)
-    except RuntimeError as error:
-        raise GazecastError(f"{run}: the weights do not fit the model in {CONFIG}") from error
+    run.load_into(forecaster)
     forecaster.eval().requires_grad_(False)
     forecaster.network.speed_up(device, run.saved_settings().get("train.precision", "auto"))
     return forecaster.to(device)

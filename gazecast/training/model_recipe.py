@@ -41,13 +41,17 @@ class ModelRecipe(Recipe[S]):
         if group.is_leader:
             job.run.save_tensors(WEIGHTS, objective.network.state_dict())
 
+    def refit(self, job: Job[S], objective: Objective, group: ProcessGroup) -> Objective | None:
+        """Once the weights that validated best are saved: any objective that also learns from the validation split."""
+        return None
+
     def finish(self, job: Job[S], group: ProcessGroup) -> None:
-        """On the workers, once the weights are saved, unless training was interrupted."""
+        """On the workers, once the final weights are saved, unless training was interrupted."""
 
     def trained_network(self, job: Job[S], group: ProcessGroup) -> nn.Module:
         """As `save` saves it by default, and ready for scoring."""
         network = self.network(job)
-        network.load_state_dict(job.run.load_tensors(WEIGHTS))
+        job.run.load_into(network)
         return network.to(group.device).eval().requires_grad_(False)
 
     def check(self, job: Job[S]) -> None:
@@ -85,6 +89,8 @@ class ModelRecipe(Recipe[S]):
         if group.is_leader:
             job.run.describe(iterations=progress.iteration, seconds=progress.seconds, score=progress.best_score)
         group.barrier()
+        if not progress.interrupted and (objective := self.refit(job, trainer.objective, group)):
+            progress.interrupted = self._train_on(job, objective, progress.iteration, group, monitor)
         if not progress.interrupted:
             self.finish(job, group)
 
@@ -102,6 +108,19 @@ class ModelRecipe(Recipe[S]):
                 result.notes.append(f"It stopped early, after {patience} validations without a gain (train.patience).")
         monitor.listen()
         return result, progress.interrupted or (role is None and monitor.wants_stop())
+
+    def _train_on(
+        self, job: Job[S], objective: Objective, iterations: int, group: ProcessGroup, monitor: Monitor
+    ) -> bool:
+        """For half as long again. It keeps no checkpoint, so a resume does it anew. Returns if it was interrupted."""
+        train = job.settings.train
+        length = {"steps": max(1, iterations // 2), "minutes": None, "validate_every": 0}
+        settings = train.model_copy(update=length | {"seed": train.seed + 1, "init": None})
+        interrupted = Trainer(objective, settings, group, monitor).train().interrupted
+        if not interrupted:
+            self.save(job, objective, group)
+        group.barrier()
+        return interrupted
 
 
 def fitting_weights(

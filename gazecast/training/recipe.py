@@ -1,7 +1,7 @@
 """A recipe says how a task starts, what it trains and how that is scored. The lifecycle does all the rest."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -95,6 +95,10 @@ class Recipe(ABC, Generic[S]):
     def defaults(self, model: str | None) -> S:
         """All the settings that the task has. `model` is what `--model` chose."""
 
+    def defaults_for(self, store: Store, settings: S, named: Set[str]) -> dict[str, Any]:
+        """Other defaults that suit this data, given the settings that have been `named`."""
+        return {}
+
     def settings_of(self, run: Run) -> S:
         return updated(self.defaults(None), run.saved_settings())
 
@@ -182,6 +186,5 @@ def recipe_of(run: Run) -> Recipe:
 
 
 def main_model_of(run: Run) -> Run:
-    if run.description["folds"]:
-        raise GazecastError(f"{run} is a cross-validation; use one of its folds, such as {run}/fold-1")
+    run.require_one_fold()
     return recipe_of(run).main_model(run)

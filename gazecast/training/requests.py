@@ -38,7 +38,7 @@ def train_new(recipe: Recipe, model: str | None, changes: Mapping[str, Any], run
 
 
 def new_job(recipe: Recipe, model: str | None, changes: Mapping[str, Any], run: Run) -> tuple[Recipe, Job]:
-    defaults = recipe.defaults(model)
+    defaults, inherited = recipe.defaults(model), {}
     if model and recipe.task not in TASKS and defaults == recipe.defaults(None):
         raise GazecastError(f"--model would have no effect: {recipe.task} does not take one")
     if init := updated(defaults, {"train.init": changes.get("train.init")}).train.init:
@@ -47,11 +47,13 @@ def new_job(recipe: Recipe, model: str | None, changes: Mapping[str, Any], run: 
         earlier = Run(init)
         source = earlier.child("fold-1") if earlier.description["folds"] else earlier
         source = source if source.description.task == recipe.task else main_model_of(source)
-        defaults = updated(defaults, recipe.inherited(source))
+        inherited = flatten(recipe.inherited(source))
         changes = {**changes, "train.init": earlier}
+    asked = updated(defaults, {**inherited, **changes})
+    refuse_reading_a_store(asked.data)
+    store = open_store(asked.data)
+    defaults = updated(defaults, recipe.defaults_for(store, asked, {*inherited, *changes}) | inherited)
     settings = _with_limits(recipe, updated(defaults, changes), changes)
-    refuse_reading_a_store(settings.data)
-    store = open_store(settings.data)
     resolved = recipe.resolve(with_data_resolved(settings, store), store)
     refuse_unused(settings, defaults, recipe.unused(resolved, store))
     return cross_validated(recipe, resolved), Job(resolved, new_split(recipe, resolved, store), run)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from gazecast.core import maps
+from gazecast.core.batch import Batch
 from gazecast.core.distributed import ProcessGroup
 from gazecast.core.errors import GazecastError
 from gazecast.core.runs import CONFIG, DESCRIPTION, ENCODER, WEIGHTS, Run
@@ -19,19 +19,15 @@ from gazecast.data.windows import Windows, windows_of
 from gazecast.evaluation.metrics import information_gain_bits
 from gazecast.evaluation.scoring import batches_of
 from gazecast.inference.features import feature_track
+from gazecast.models.activity.gaze_maps import coarse
 from gazecast.models.activity.interface import MAP_SIZE
+from gazecast.models.activity.loading import own_gaze_run
 from gazecast.models.backbones.pretrained import INPUT_SIZE
 from gazecast.models.flops import gflop_of
 from gazecast.models.loading import load_encoder, load_forecaster, model_settings_of
-from gazecast.models.settings import InputKind
 from gazecast.training.leaks import TRAINED_ON
 
 _GAIN_WINDOWS = 192
-
-
-def own_gaze_run(run: Run) -> Run:
-    """The copy of its gaze run that an `anticipated` classifier carries."""
-    return run.child("gaze")
 
 
 def copy_gaze_run(source: Run, run: Run) -> None:
@@ -48,10 +44,10 @@ def check_gaze_run(run: Run, fps: float, span: int) -> None:
     model, own_fps = model_settings_of(run)
     if model.inputs == "gaze":
         raise GazecastError(f"{run} was trained on gaze alone; anticipated maps need a run that sees video")
-    if own_fps != fps:
-        raise GazecastError(f"{run} was trained at {own_fps:g} fps; use --fps {own_fps:g}")
-    if model.horizon < span:
-        raise GazecastError(f"a clip spans {span} steps, and {run} anticipates only {model.horizon}")
+    if model.horizon <= _own_steps(span, fps, own_fps)[-1]:
+        raise GazecastError(
+            f"a clip spans {span / fps:.2f} s, and {run} anticipates only {model.horizon / own_fps:.2f} s"
+        )
     run.load_tensors(WEIGHTS)
 
 
@@ -71,14 +67,12 @@ class CrossFitted(Track):
 
 
 class AnticipatedGaze:
-    """From video alone, never from the tracker."""
+    """From video alone, never from the tracker. A run of another rate gets the frames nearest to those it asks for."""
 
     def __init__(self, run: Run, split: Split, span: int, device: torch.device) -> None:
         self._run, self._span, self._forecaster = run, span, load_forecaster(run, device)
-        kinds = [kind for kind in ("video", "frame") if kind in self._forecaster.network.kinds]
-        if not kinds:
-            raise GazecastError(f"{run} needs the tracker's gaze; anticipated maps need a run that does without")
-        self._kind: InputKind = kinds[0]  # type: ignore[assignment]
+        self._kind = self._forecaster.kind_without_tracker(run)
+        self._steps = _own_steps(span, split.store.fps, self._forecaster.network.spec.fps)
         self._encoder = load_encoder(run, device)
         features = feature_track(self._encoder, split.store) if self._encoder else None
         self._reader = SplitReader(split, device, self._forecaster.network.window, features)
@@ -100,7 +94,7 @@ class AnticipatedGaze:
         def anticipate(index: int) -> Iterator[np.ndarray]:
             for part in np.split(positions_of(index), range(size, store.lengths[index], size)):
                 batch = self._reader.gatherer.gather(Windows.at(part), split.context_before(part))
-                yield from _coarse(self._forecaster(batch, self._kind, self._span)).cpu().numpy()
+                yield from coarse(self._maps(batch)).cpu().numpy()
 
         return store.cache(key, (self._span, MAP_SIZE, MAP_SIZE), np.float16, anticipate)
 
@@ -112,21 +106,24 @@ class AnticipatedGaze:
         windows = windows_of(self._reader.split, role, self._span).scattered(_GAIN_WINDOWS)
         log_prior, gains = self._forecaster.baselines.log_prior, []
         for _, batch, targets in batches_of(self._reader, windows, self._span, ProcessGroup(self._reader.device)):
-            gain = information_gain_bits(self._forecaster(batch, self._kind, self._span), log_prior, targets.gaze)
+            gain = information_gain_bits(self._maps(batch), log_prior, targets.gaze)
             gains.append(gain[maps.is_valid(targets.gaze)])
         return float(torch.cat(gains).mean())
 
     def gflop_a_step(self, position: np.ndarray) -> float:
         batch, encoder = self._reader.batch(Windows.at(position)), self._encoder
-        gflop = gflop_of(lambda: self._forecaster(batch, self._kind, self._span))
+        gflop = gflop_of(lambda: self._maps(batch))
         if encoder:
             gflop += gflop_of(lambda: encoder(torch.zeros(1, INPUT_SIZE, INPUT_SIZE, 3, device=self._reader.device)))
         return gflop
+
+    def _maps(self, batch: Batch) -> Tensor:
+        return self._forecaster(batch, self._kind, self._steps[-1] + 1)[:, self._steps]  # type: ignore[no-any-return]
 
     def _lags(self) -> np.ndarray:
         return self._forecaster.network.window.frame_lags(self._reader.store.fps)
 
 
-def _coarse(log_densities: Tensor) -> Tensor:
-    """Densities `[batch, steps, MAP_SIZE, MAP_SIZE]`."""
-    return functional.avg_pool2d(log_densities.exp(), maps.SIZE // MAP_SIZE, divisor_override=1).half()
+def _own_steps(span: int, fps: float, own_fps: float) -> list[int]:
+    """A gaze model's steps that are nearest to the data's."""
+    return [round(step * own_fps / fps) for step in range(span)]

@@ -18,7 +18,7 @@ def activity(
     gaze_run: Annotated[str | None, Option(metavar="RUN", help="The gaze model. Default: train one first.")] = None,
     backbone: Annotated[
         str | None,
-        Option(metavar="NAME", help="A pretrained timm model or its folder; or c3d (the default), x3d or resnet."),
+        Option(metavar="NAME", help="A pretrained model or its folder, or c3d. Default: DINOv2-S; c3d on the demo."),
     ] = None,
     causal: Annotated[bool, Option("--causal", help="Let a pretrained backbone's model see only the past.")] = False,
     ahead: Annotated[
@@ -45,7 +45,7 @@ def activity(
         "activity.gaze": gaze,
         "activity.gaze_run": gaze_run,
         "activity.backbone": backbone,
-        "activity.causal": causal or ahead is not None,
+        "activity.causal": causal,
         "activity.ahead_s": ahead,
         "activity.joint": joint,
         "activity.seeds": seeds,

@@ -1,4 +1,4 @@
-"""Clips that end at given steps, with the gaze of an arm."""
+"""Clips that end at given steps, with the gaze of an arm, and what a classifier of clips makes of them."""
 
 from typing import NamedTuple
 
@@ -8,15 +8,18 @@ from torch import Tensor
 
 from gazecast.core.batch import WindowSpec
 from gazecast.core.devices import to_device
+from gazecast.core.distributed import ProcessGroup
+from gazecast.core.errors import GazecastError
 from gazecast.data.batches import DeviceTrack, SplitReader
 from gazecast.data.splits import Split
 from gazecast.data.tracks import Track
 from gazecast.data.windows import Windows
-from gazecast.models.activity.classifier import Network
+from gazecast.models.activity.classifier import Network, VideoClassifier
+from gazecast.models.activity.gaze_maps import constant_maps, drawn_gaze
 from gazecast.models.activity.interface import ActivityModel, Clips
 from gazecast.models.augment import Augmentation
+from gazecast.models.flops import gflop_of
 from gazecast.models.layers import as_channels, as_clip
-from tasks.activity.gaze_maps import CENTRE, constant_maps, tracked_maps
 
 _SIGMA = 0.06
 
@@ -52,12 +55,13 @@ class ClipSource:
         window: WindowSpec,
         arm: str | None,
         anticipated: Track | None,
-        device: torch.device,
+        group: ProcessGroup,
         place: tuple[float, float] | None = None,
     ) -> None:
-        self.reader, self._arm, self._place = SplitReader(split, device, window), arm, place or CENTRE
+        self.split, self.group, self._arm, self._place = split, group, arm, place
+        self.reader = SplitReader(split, group.device, window)
         self._lags = window.frame_lags(split.store.fps)
-        self._anticipated = DeviceTrack(anticipated, split.store, device) if anticipated else None
+        self._anticipated = DeviceTrack(anticipated, split.store, group.device) if anticipated else None
 
     def ending_at(self, ends: np.ndarray) -> RawClips:
         """A clip with less room before its end repeats its first frame."""
@@ -74,5 +78,33 @@ class ClipSource:
                 batch.frames, self._anticipated(firsts).take_along_dim(ahead[..., None, None], 1).float(), None
             )
         if self._arm == "true":
-            return RawClips(batch.frames, tracked_maps(reader.store, positions, _SIGMA, reader.device), past_gaze)
-        return RawClips(batch.frames, constant_maps(self._place, positions, reader.device), None)
+            crowd = to_device(reader.store.crowd_at(positions), reader.device)
+            return RawClips(batch.frames, drawn_gaze(crowd, _SIGMA), past_gaze)
+        return RawClips(batch.frames, constant_maps(self._place, positions.shape, reader.device), None)
+
+    @torch.no_grad()
+    def probabilities(self, network: ActivityModel, role: str, ends: np.ndarray, sizes: list[int]) -> list[np.ndarray]:
+        """`[clips, classes]` for each tier. The ranks share the work, and all get the whole result."""
+        gathered = torch.zeros(len(ends), sum(sizes), device=self.group.device)
+        for part in self.group.own_batches(len(ends), 256 if self.group.device.type == "cuda" else 32):
+            by_tier = logits_of(network, self.ending_at(ends[part]).seen()).split(sizes, 1)
+            gathered[part] = torch.cat([logits.softmax(1) for logits in by_tier], 1)
+        self.group.all_sum([gathered])
+        return [each.numpy() for each in gathered.cpu().split(sizes, 1)]
+
+    def gaze_maps(self, network: VideoClassifier, positions: np.ndarray, steps: Tensor) -> Tensor:
+        """What its gaze head adds to the log prior."""
+        features = network.heads(self.ending_at(positions).seen()).gaze_features
+        return network.gaze_maps(features, steps)  # type: ignore[no-any-return]
+
+    def gflop_a_step(self, network: ActivityModel, position: np.ndarray) -> float:
+        clips = self.ending_at(position).seen()
+        return gflop_of(lambda: network(clips))
+
+
+def logits_of(network: ActivityModel, clips: Clips) -> Tensor:
+    logits, size = network(clips), len(next(part for part in clips if part is not None))
+    if not isinstance(logits, Tensor) or logits.shape != (size, network.spec.classes):
+        found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+        raise GazecastError(f"{type(network).__name__} must return logits {[size, network.spec.classes]}, not {found}")
+    return logits

@@ -1,9 +1,9 @@
 """The activity task: arms that are trained alike, with the gaze models that they need."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, replace
+from typing import Any
 
 from gazecast.core.distributed import ProcessGroup
 from gazecast.core.errors import GazecastError
@@ -12,10 +12,10 @@ from gazecast.core.runs import WEIGHTS, Run
 from gazecast.core.settings import updated
 from gazecast.data.splits import Split
 from gazecast.data.store import Store
+from gazecast.models.activity.loading import main_arm, own_gaze_run
 from gazecast.training.lifecycle import variant_of
 from gazecast.training.recipe import Job, Variant
 from gazecast.training.variants import VariantsRecipe
-from tasks.activity.anticipated import own_gaze_run
 from tasks.activity.choices import has_labelled_video
 from tasks.activity.outcome import Outcome
 from tasks.activity.recipe import Classifier
@@ -35,14 +35,14 @@ log = logging.getLogger(__name__)
 class Comparison(VariantsRecipe[ComparisonSettings]):
     demo_minutes = 1
 
-    classifier: Classifier = field(default_factory=Classifier)  # with the defaults
-
-    @classmethod
-    def requested(cls, changes: Mapping[str, Any]) -> Self:
-        return cls(Classifier.requested(changes))
-
     def defaults(self, model: str | None) -> ComparisonSettings:
-        return updated(ComparisonSettings(), self.classifier.defaults(model).model_dump())
+        return updated(ComparisonSettings(), Classifier().defaults(model).model_dump())
+
+    def defaults_for(self, store: Store, settings: ComparisonSettings, named: Set[str]) -> dict[str, Any]:
+        suited = Classifier().defaults_for(store, settings.of_arm(), named)
+        if suited and settings.activity.joint:  # as a gaze head needs it, and so what that is compared with
+            suited |= {"activity.causal": True, "activity.refit": False}
+        return suited
 
     def inherited(self, earlier: Run) -> dict[str, Any]:
         is_comparison = earlier.description.task == self.task
@@ -130,8 +130,7 @@ class Comparison(VariantsRecipe[ComparisonSettings]):
         return super().train(job, role)
 
     def main_model(self, run: Run) -> Run:
-        """The first arm that needs no eye tracker."""
-        return run.child(sorted(run.description["arms"], key=lambda arm: arm == "true")[0])
+        return main_arm(run)
 
     def score(self, job: Job[ComparisonSettings], role: str, group: ProcessGroup) -> Result:
         return self._result([job], role, group)

@@ -47,3 +47,9 @@ def validation_steps(tiers: list[Tier], split: Split, most: int) -> tuple[np.nda
 def top1(probabilities_by_tier: list[np.ndarray], classes: np.ndarray) -> float:
     is_right = np.stack([each.argmax(1) for each in probabilities_by_tier], 1) == classes
     return float(is_right[classes != NOT_CODED].mean())
+
+
+def median_gaze(split: Split) -> tuple[float, float]:
+    """Of the training steps: the place of the arm `fixed`."""
+    x, y = np.nanmedian(split.store.crowd_at(np.flatnonzero(split.mask("train"))), axis=(0, 1)).tolist()
+    return x, y

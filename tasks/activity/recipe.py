@@ -1,16 +1,15 @@
 """The recipe of one classifier."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, cast
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from gazecast.core.distributed import ProcessGroup
-from gazecast.core.errors import GazecastError, listed
+from gazecast.core.errors import GazecastError
 from gazecast.core.results import Result
 from gazecast.core.runs import WEIGHTS, Run
 from gazecast.core.settings import updated
@@ -18,7 +17,6 @@ from gazecast.core.storage import Address, key_of
 from gazecast.data.batches import SplitReader
 from gazecast.data.labels import Tier, tiers_of
 from gazecast.data.next_actions import is_next, next_tier
-from gazecast.data.recording import SPLITS
 from gazecast.data.saved_split import SavedSplit
 from gazecast.data.splits import Split
 from gazecast.data.store import Store
@@ -27,35 +25,25 @@ from gazecast.evaluation.evaluator import Evaluator
 from gazecast.evaluation.fitting import fit_baselines
 from gazecast.evaluation.scoring import Scores
 from gazecast.models.activity.classifier import Network, build_classifier
-from gazecast.models.activity.interface import ActivityModel
-from gazecast.models.activity.temporal import TemporalClassifier
+from gazecast.models.activity.loading import encoder_of, own_gaze_run
+from gazecast.models.backbones.loading import encoder_named
 from gazecast.models.predictor import Predictor
 from gazecast.training.model_recipe import ModelRecipe, fitting_weights
 from gazecast.training.objective import Objective, fill_cache
 from gazecast.training.recipe import Job
-from tasks.activity.anticipated import (
-    AnticipatedGaze,
-    CrossFitted,
-    check_gaze_run,
-    copy_gaze_run,
-    half_runs,
-    own_gaze_run,
-)
-from tasks.activity.backbone import encoder_named, encoder_of
-from tasks.activity.choices import has_labelled_video, resolved, unused_settings
-from tasks.activity.clips import ClipSource, span_of
-from tasks.activity.compute import gflop_per_s
-from tasks.activity.gaze_maps import median_gaze
-from tasks.activity.objective import ClipObjective, gaze_head_of
+from tasks.activity.anticipated import AnticipatedGaze, CrossFitted, check_gaze_run, copy_gaze_run, half_runs
+from tasks.activity.choices import has_labelled_video, resolved, suited_defaults, unused_settings
+from tasks.activity.clips import span_of
+from tasks.activity.examples import median_gaze
+from tasks.activity.objectives import ClipObjective, SequenceObjective, gaze_head_of
 from tasks.activity.outcome import Outcome
-from tasks.activity.recognition import choose_switch_costs, load_classifier, recognise
-from tasks.activity.sequence_objective import SequenceObjective
+from tasks.activity.probabilities import save_probabilities, saved_recognitions
+from tasks.activity.recognition import Recogniser, source_for
+from tasks.activity.requirements import learnable_tiers, require_gaze, require_segments
 from tasks.activity.sequences import SequenceSource
-from tasks.activity.settings import FOR_PRETRAINED, ArmSettings, names_pretrained_backbone
+from tasks.activity.settings import ArmSettings
 from tasks.activity.tables import activity_result
 from tasks.activity.timeline import label_video
-
-PROBABILITIES = "probabilities.safetensors"
 
 
 @dataclass(frozen=True)
@@ -63,14 +51,11 @@ class Classifier(ModelRecipe[ArmSettings]):
     reported_role = "test"
     demo_minutes = 1
 
-    on_pretrained: bool = False  # whether the defaults are those for such a backbone
-
-    @classmethod
-    def requested(cls, changes: Mapping[str, Any]) -> Self:
-        return cls(names_pretrained_backbone(changes))
-
     def defaults(self, model: str | None) -> ArmSettings:
-        return updated(ArmSettings(), {"activity.model": model, **(FOR_PRETRAINED if self.on_pretrained else {})})
+        return updated(ArmSettings(), {"activity.model": model})
+
+    def defaults_for(self, store: Store, settings: ArmSettings, named: Set[str]) -> dict[str, Any]:
+        return suited_defaults(store, settings, named)
 
     def inherited(self, earlier: Run) -> dict[str, Any]:
         """Also its maps, which the weights have learnt to read."""
@@ -79,8 +64,6 @@ class Classifier(ModelRecipe[ArmSettings]):
             "activity.gaze_run": gaze_run if gaze_run.exists() else None,
             "activity.background": True,
         }
-        if self.settings_of(earlier).activity.is_pretrained:
-            own |= {key: FOR_PRETRAINED[key] for key in ("train.steps", "train.validate_every")}
         return super().inherited(earlier) | own | {"activity.cross_fit": False, "activity.half_runs": None}
 
     def resolve(self, settings: ArmSettings, store: Store) -> ArmSettings:
@@ -108,10 +91,11 @@ class Classifier(ModelRecipe[ArmSettings]):
 
     def tiers(self, job: Job[ArmSettings]) -> list[Tier]:
         """A run keeps the classes that it began with."""
-        learnt = None
-        if job.run.exists():
-            learnt = {tier: classes for tier, classes in job.run.description["classes"].items() if not is_next(tier)}
-        return tiers_of(self.usable(job.settings, job.split), job.settings.activity.background, learnt)
+        split, background = self.usable(job.settings, job.split), job.settings.activity.background
+        if not job.run.exists():
+            return learnable_tiers(tiers_of(split, background), split)
+        learnt = {tier: classes for tier, classes in job.run.description["classes"].items() if not is_next(tier)}
+        return tiers_of(split, background, learnt)
 
     def heads(self, job: Job[ArmSettings]) -> list[Tier]:
         """What the network learns: the tiers, then any next action of each."""
@@ -122,16 +106,12 @@ class Classifier(ModelRecipe[ArmSettings]):
 
     def check(self, job: Job[ArmSettings]) -> None:
         activity, split = job.settings.activity, self.usable(job.settings, job.split)
-        for tier in self.tiers(job):
-            _require_segments(tier, split, SPLITS)
-            if tier.trained < 2:
-                raise GazecastError(f"the training split has the one class {tier.classes[0]!r}; a classifier needs two")
         if not all(len(head.segments["train"].classes) for head in self.heads(job)):
             raise GazecastError(f"no training segment has video {activity.ahead_s:g} s before it; lower --ahead")
         if activity.gaze == "true":
-            _require_gaze(split, ("train", "test"))
+            require_gaze(split, ("train", "test"))
         if activity.gaze == "fixed":
-            _require_gaze(split, ("train",))
+            require_gaze(split, ("train",))
         if activity.is_pretrained and job.settings.train.init:
             encoder_of(self.earlier_model(job.settings), activity.backbone)
         if activity.gaze == "anticipated":
@@ -193,36 +173,39 @@ class Classifier(ModelRecipe[ArmSettings]):
                 fill_cache(track, split, group, ("train",) if track in halves else ("train", "val"))
             if halves:
                 anticipated = CrossFitted(anticipated, halves, split)
-        if isinstance(model, TemporalClassifier):
-            sequences = SequenceSource(job.run, job.settings, split, anticipated, group)
-            sequences.compute_features("train", "val")
-            return SequenceObjective(job.settings, model, sequences, tiers)
-        place = job.run.description["fixed_gaze"]
-        source = ClipSource(split, model.window, activity.gaze, anticipated, group.device, place)
-        return ClipObjective(job.settings, model, source, tiers, group)
+        source = source_for(model, job.run, activity, split, anticipated, group)
+        if not isinstance(source, SequenceSource):
+            return ClipObjective(job.settings, model, source, split, tiers)
+        source.compute_features("train", "val")
+        return SequenceObjective(job.settings, model, source, split, tiers)
+
+    def refit(self, job: Job[ArmSettings], objective: Objective, group: ProcessGroup) -> Objective | None:
+        """First the validation split chooses the decoding. A gaze head still needs it afterwards, for calibration."""
+        activity, split = job.settings.activity, self.usable(job.settings, job.split)
+        if not isinstance(objective, SequenceObjective) or activity.heads == "gaze":
+            return None
+        costs_s = Recogniser(job.run, split, group).best_switch_costs_s(self.tiers(job))
+        group.barrier()
+        if group.is_leader:
+            job.run.describe(switch_costs_s=costs_s)
+        group.barrier()
+        if not activity.refits or not split.has_validation:
+            return None
+        whole = replace(job, split=job.split.with_validation_as_training())
+        split = self.usable(job.settings, whole.split)
+        return SequenceObjective(job.settings, objective.network, objective.source.on(split), split, self.heads(whole))
 
     def finish(self, job: Job[ArmSettings], group: ProcessGroup) -> None:
-        """Keep the test split's probabilities, so that the table needs no accelerator."""
         if job.settings.activity.heads == "gaze":
             return
-        split = self.usable(job.settings, job.split)
-        if job.settings.activity.is_pretrained:
-            costs_s = choose_switch_costs(job.run, job.settings, split, self.tiers(job), group)
-            if group.is_leader:
-                job.run.describe(switch_costs_s=costs_s)
-            group.barrier()
-        recognitions = recognise(job.run, job.settings, split, "test", group)
+        recogniser = Recogniser(job.run, self.usable(job.settings, job.split), group)
+        recognitions = recogniser.recognise("test")
         if group.is_leader:
-            arrays = {"key": np.frombuffer(self._key(job).encode(), np.uint8), "positions": recognitions[0].positions}
-            for number, recognition in enumerate(recognitions):
-                arrays |= {f"steps/{number}": recognition.probabilities, f"timeline/{number}": recognition.timeline}
-            job.run.save_tensors(PROBABILITIES, {key: torch.tensor(array) for key, array in arrays.items()})
-            job.run.describe(gflop_per_s=gflop_per_s(job.run, job.settings, split))
+            save_probabilities(job.run, self._key(job), recognitions, self.tiers(job), job.store)
+            job.run.describe(gflop_per_s=recogniser.gflop_per_s())
             if job.run.folder.exists("scores.json"):  # of format 1, and now out of date
                 job.run.outputs.delete("scores.json")
-            if job.settings.activity.gaze == "anticipated":
-                span = span_of(load_classifier(job.run, job.settings, group.device), job.store.fps)
-                maps = AnticipatedGaze(own_gaze_run(job.run), split, span, group.device)
+            if maps := recogniser.anticipated:
                 job.run.describe(map_gain_bits={role: maps.gain_bits(role) for role in ("train", "val")})
         group.barrier()
 
@@ -231,9 +214,9 @@ class Classifier(ModelRecipe[ArmSettings]):
         if job.run.description["has_video"] and not has_labelled_video(job.store):
             raise GazecastError(f"{job.run} needs video, and the labelled recordings have none")
         for tier in tiers:
-            _require_segments(tier, split, (role,))
+            require_segments(tier, split, (role,))
         if activity.gaze == "true":
-            _require_gaze(split, (role,))
+            require_gaze(split, (role,))
         recognitions = [] if activity.heads == "gaze" else self._recognitions(job, split, role, group)
         gaze_scores = None if activity.heads == "activity" else self._gaze_scores(job, split, role, group)
         return Outcome(job.run, job.settings, split, tiers, recognitions, gaze_scores)
@@ -260,8 +243,11 @@ class Classifier(ModelRecipe[ArmSettings]):
             return job.run.description["backbone"]  # type: ignore[no-any-return]
         if not job.settings.activity.is_pretrained:
             return None
-        encoder = encoder_named(job.settings.activity.backbone)
-        return {"digest": encoder.digest, "channels": encoder.channels}
+        try:
+            encoder = encoder_named(job.settings.activity.backbone)
+        except GazecastError as error:
+            raise GazecastError(f"{error}. --backbone c3d needs no download") from error
+        return {"digest": encoder.digest, "channels": encoder.channels, "clip_s": abs(encoder.window.frames_s[0])}
 
     def _gaze_runs(self, settings: ArmSettings) -> list[Run]:
         """The one that gives the maps, then any that give them for halves of the training split."""
@@ -276,40 +262,14 @@ class Classifier(ModelRecipe[ArmSettings]):
         return key_of(job.run.folder.digest(WEIGHTS), job.settings.activity.model_dump(), split.model_dump())
 
     def _recognitions(self, job: Job[ArmSettings], split: Split, role: str, group: ProcessGroup) -> list[Recognition]:
-        if role == "test" and job.run.folder.exists(PROBABILITIES):
-            saved = {key: tensor.numpy() for key, tensor in job.run.load_tensors(PROBABILITIES).items()}
-            if saved["key"].tobytes().decode() == self._key(job):
-                numbers = range(len(job.run.description["classes"]))
-                return [Recognition(saved["positions"], saved[f"steps/{n}"], saved[f"timeline/{n}"]) for n in numbers]
-        return recognise(job.run, job.settings, split, role, group)
+        saved = saved_recognitions(job.run, self._key(job)) if role == "test" else None
+        return saved or Recogniser(job.run, split, group).recognise(role)
 
     def _gaze_scores(self, job: Job[ArmSettings], split: Split, role: str, group: ProcessGroup) -> Scores:
-        settings, network = job.settings, cast(ActivityModel, load_classifier(job.run, job.settings, group.device))
+        settings, recogniser = job.settings, Recogniser(job.run, split, group)
+        recogniser.prepare("val", role)
         baselines = fit_baselines(split, settings.activity.horizon, settings.evaluation.calibration_windows, group)
         evaluator = Evaluator(SplitReader(split, group.device), baselines, settings.evaluation, group)
-        source = ClipSource(split, network.window, "none", None, group.device)
-        head = evaluator.calibrated(gaze_head_of(network, source, baselines.log_prior, baselines.horizon))
-        return evaluator.score(head + Predictor.of({"prior": baselines.prior}), evaluator.windows(role))
-
-
-def _require_segments(tier: Tier, split: Split, roles: Sequence[str]) -> None:
-    for role in roles:
-        if not len(tier.segments[role].classes):
-            coded = [shard for shard in split.store.shards if shard.has_labels]
-            is_one_person = len({shard.subject for shard in coded}) == 1 and coded[0].subject
-            advice = (
-                f" Only {coded[0].subject} is coded: code others, or --set data.split=recording."
-                if is_one_person
-                else ""
-            )
-            of_tier = f" of the tier {tier.name}" if tier.name else ""
-            raise GazecastError(f"the {role} split has no labelled segment{of_tier}. {split.description}{advice}")
-
-
-def _require_gaze(split: Split, roles: Sequence[str]) -> None:
-    for role in roles:
-        if not any(shard.has_gaze for shard in split.shards_in(role)):
-            names = listed([shard.name for shard in split.shards_in(role)])
-            raise GazecastError(
-                f"this arm needs the tracker's gaze, and the {role} split has none that is valid: {names}"
-            )
+        head = gaze_head_of(recogniser.network, recogniser.source, baselines.log_prior, baselines.horizon)
+        predictor = evaluator.calibrated(head) + Predictor.of({"prior": baselines.prior})
+        return evaluator.score(predictor, evaluator.windows(role))

@@ -2,91 +2,99 @@
 
 import operator
 from functools import reduce
+from typing import Any
 
 import numpy as np
-import torch
 from scipy.ndimage import uniform_filter1d
 
 from gazecast.core.distributed import ProcessGroup
-from gazecast.core.errors import GazecastError
-from gazecast.core.runs import CONFIG, WEIGHTS, Run
+from gazecast.core.runs import Run
 from gazecast.data.labels import Tier
 from gazecast.data.splits import Split
+from gazecast.data.tracks import Track
 from gazecast.evaluation.activity import Recognition, tallies
-from gazecast.models.activity.classifier import Network, build_classifier
-from gazecast.models.activity.decoding import decoded
+from gazecast.models.activity.classifier import Network
+from gazecast.models.activity.decoding import SWITCH_COSTS_S, decoded, switch_costs_s
+from gazecast.models.activity.loading import classifier_settings_of, load_classifier, own_gaze_run
+from gazecast.models.activity.settings import ClassifierSettings
 from gazecast.models.activity.temporal import TemporalClassifier
 from gazecast.training.objective import fill_cache
-from tasks.activity.anticipated import AnticipatedGaze, own_gaze_run
+from tasks.activity.anticipated import AnticipatedGaze
 from tasks.activity.clips import ClipSource, span_of
-from tasks.activity.objective import clip_probabilities
-from tasks.activity.sequences import SequenceSource, sequence_probabilities
-from tasks.activity.settings import ArmSettings
+from tasks.activity.objectives import Source
+from tasks.activity.sequences import SequenceSource
 
 _SMOOTHING_S = 0.25
-# A change of class must gain as much as this many seconds at one nat a step. Ties go to the first.
-_SWITCH_COSTS_S = (0.5, 0.25, 0.1, 0)
 
 
-def load_classifier(run: Run, settings: ArmSettings, device: torch.device) -> Network:
-    description, weights = run.description, run.load_tensors(WEIGHTS)
-    classes, channels = sum(map(len, description["classes"].values())), (description["backbone"] or {}).get("channels")
-    network = build_classifier(settings.activity, classes, settings.data.fps or 0, description["has_video"], channels)
-    try:
-        network.load_state_dict(weights)
-    except RuntimeError as error:
-        raise GazecastError(f"{run}: the weights do not fit the model in {CONFIG}") from error
-    return network.to(device).eval()
-
-
-def recognise(run: Run, settings: ArmSettings, split: Split, role: str, group: ProcessGroup) -> list[Recognition]:
-    """For each tier, over all that the role's steps may read."""
-    ranges = split.readable_ranges(role)
-    positions = np.concatenate([np.array(steps) for steps in ranges])
-    costs_s, recognitions = iter(run.description["switch_costs_s"] or ()), []
-    for probabilities in _probabilities(run, settings, split, role, positions, group):
-        timeline = _timeline(probabilities, ranges, settings, next(costs_s, _SWITCH_COSTS_S[0]))
-        recognitions.append(Recognition(positions, probabilities, timeline))
-    return recognitions
-
-
-def choose_switch_costs(
-    run: Run, settings: ArmSettings, split: Split, tiers: list[Tier], group: ProcessGroup
-) -> list[float]:
-    """For each tier, the one whose validation timelines have the best accuracy, edit score and F1@50 together."""
-    ranges = split.readable_ranges("val")
-
-    def merit(recognition: Recognition, tier: Tier, cost_s: float) -> float:
-        recognition = recognition._replace(timeline=_timeline(recognition.probabilities, ranges, settings, cost_s))
-        scores = reduce(operator.add, (tally for _, tally in tallies(recognition, tier, split, "val"))).scores()
-        return float(np.nansum([scores[key] for key in ("timeline_accuracy", "edit", "f1_50")]))
-
-    return [
-        _SWITCH_COSTS_S[int(np.argmax([merit(recognition, tier, cost_s) for cost_s in _SWITCH_COSTS_S]))]
-        for recognition, tier in zip(recognise(run, settings, split, "val", group), tiers, strict=False)
-    ]
-
-
-def _probabilities(
-    run: Run, settings: ArmSettings, split: Split, role: str, positions: np.ndarray, group: ProcessGroup
-) -> list[np.ndarray]:
-    network, anticipated = load_classifier(run, settings, group.device), None
-    sizes = [len(classes) for classes in run.description["classes"].values()]
-    if settings.activity.gaze == "anticipated":
-        anticipated = AnticipatedGaze(own_gaze_run(run), split, span_of(network, split.store.fps), group.device).track()
-        fill_cache(anticipated, split, group, (role,))
+def source_for(
+    network: Network,
+    run: Run,
+    settings: ClassifierSettings,
+    split: Split,
+    anticipated: Track | None,
+    group: ProcessGroup,
+) -> Source:
     if isinstance(network, TemporalClassifier):
-        sequences = SequenceSource(run, settings, split, anticipated, group)
-        sequences.compute_features(role)
-        return sequence_probabilities(network, sequences, role, positions, sizes)
-    place = run.description["fixed_gaze"]
-    clips = ClipSource(split, network.window, settings.activity.gaze, anticipated, group.device, place)
-    return clip_probabilities(network, clips, positions, sizes, group)
+        return SequenceSource(run, settings, split, anticipated, group)
+    return ClipSource(split, network.window, settings.gaze, anticipated, group, run.description["fixed_gaze"])
 
 
-def _timeline(probabilities: np.ndarray, ranges: list[range], settings: ArmSettings, cost_s: float) -> np.ndarray:
-    """A temporal model's probabilities are decoded, and those of clips smoothed."""
-    fps, parts = settings.data.fps or 0, np.split(probabilities, np.cumsum([len(steps) for steps in ranges])[:-1])
-    if settings.activity.is_pretrained:
-        return np.concatenate([decoded(part, cost_s * fps, settings.activity.causal) for part in parts])
-    return np.concatenate([uniform_filter1d(part, round(_SMOOTHING_S * fps) | 1, axis=0) for part in parts]).argmax(1)
+class Recogniser:
+    def __init__(self, run: Run, split: Split, group: ProcessGroup) -> None:
+        self._run, self._split, self._group = run, split, group
+        self._settings, self._fps = classifier_settings_of(run)
+        self.network: Any = load_classifier(run, group.device)
+        self.anticipated, self._maps = None, None
+        if self._settings.gaze == "anticipated":
+            span = span_of(self.network, self._fps)
+            self.anticipated = AnticipatedGaze(own_gaze_run(run), split, span, group.device)
+            self._maps = self.anticipated.track()
+        self.source = source_for(self.network, run, self._settings, split, self._maps, group)
+
+    def prepare(self, *roles: str) -> None:
+        """Compute what is cached, each recording on one rank."""
+        if self._maps:
+            fill_cache(self._maps, self._split, self._group, roles)
+        if isinstance(self.source, SequenceSource):
+            self.source.compute_features(*roles)
+
+    def recognise(self, role: str) -> list[Recognition]:
+        """For each head, over all that the role's steps may read."""
+        self.prepare(role)
+        ranges, description = self._split.readable_ranges(role), self._run.description
+        positions = np.concatenate([np.array(steps) for steps in ranges])
+        sizes = [len(classes) for classes in description["classes"].values()]
+        by_head = self.source.probabilities(self.network, role, positions, sizes)
+        return [
+            Recognition(positions, each, self._timeline(each, ranges, cost_s))
+            for each, cost_s in zip(by_head, switch_costs_s(self._run), strict=True)
+        ]
+
+    def best_switch_costs_s(self, tiers: list[Tier]) -> list[float]:
+        """For each tier, the first with the best accuracy, edit score and F1@50 together on the validation split."""
+        ranges = self._split.readable_ranges("val")
+
+        def merit(recognition: Recognition, tier: Tier, cost_s: float) -> float:
+            recognition = recognition._replace(timeline=self._timeline(recognition.probabilities, ranges, cost_s))
+            scores = reduce(operator.add, (each for _, each in tallies(recognition, tier, self._split, "val"))).scores()
+            return float(np.nansum([scores[key] for key in ("timeline_accuracy", "edit", "f1_50")]))
+
+        return [
+            SWITCH_COSTS_S[int(np.argmax([merit(recognition, tier, cost_s) for cost_s in SWITCH_COSTS_S]))]
+            for recognition, tier in zip(self.recognise("val"), tiers, strict=False)
+        ]
+
+    def gflop_per_s(self) -> float:
+        """For a second of the first training recording, in all networks. Decoding and motion are not counted."""
+        first = np.flatnonzero(self._split.mask("train"))[:1]
+        for_maps = self.anticipated.gflop_a_step(first) if self.anticipated else 0
+        return (for_maps + self.source.gflop_a_step(self.network, first)) * self._fps
+
+    def _timeline(self, probabilities: np.ndarray, ranges: list[range], cost_s: float) -> np.ndarray:
+        """A temporal model's probabilities are decoded, and those of clips smoothed."""
+        parts = np.split(probabilities, np.cumsum([len(steps) for steps in ranges])[:-1])
+        if self._settings.is_pretrained:
+            return np.concatenate([decoded(part, cost_s * self._fps, self._settings.is_causal) for part in parts])
+        width = round(_SMOOTHING_S * self._fps) | 1
+        return np.concatenate([uniform_filter1d(part, width, axis=0) for part in parts]).argmax(1)

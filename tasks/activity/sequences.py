@@ -1,9 +1,11 @@
-"""Sequences of frozen features with the gaze of an arm, and a temporal classifier's probabilities over them."""
+"""Sequences of frozen features with the gaze of an arm, and what a temporal classifier makes of them."""
 
+import copy
 from functools import lru_cache, partial
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from gazecast.core.devices import to_device
 from gazecast.core.distributed import ProcessGroup
@@ -11,90 +13,129 @@ from gazecast.core.runs import Run
 from gazecast.data.batches import DeviceTrack
 from gazecast.data.splits import Split
 from gazecast.data.tracks import Track
-from gazecast.inference.features import flow_track, token_track
-from gazecast.models.activity.temporal import MIN_FPS_FOR_FLOW, Scene, Sequences, TemporalClassifier
+from gazecast.inference.features import TokenTracks, motion_track
+from gazecast.models.activity.gaze_maps import SIGMA_ON_TOKENS, constant_maps, crop_places, drawn_gaze
+from gazecast.models.activity.loading import encoder_of
+from gazecast.models.activity.settings import ClassifierSettings
+from gazecast.models.activity.temporal import MIN_FPS_FOR_MOTION, Scene, Sequences, TemporalClassifier
+from gazecast.models.flops import gflop_of
 from gazecast.training.objective import fill_cache
-from tasks.activity.backbone import encoder_of
-from tasks.activity.gaze_maps import CENTRE, constant_maps, tracked_maps
-from tasks.activity.settings import ArmSettings
 
-_SIGMA = 0.1
-_SCENE_FRAMES, _SCENES_KEPT = 256, 4096
+_SCENE_FRAMES, _SCENES_KEPT = 256, 1024
 _CHUNK_TOKENS = 256  # frames with appearance that are scored in one pass
 
 
 class SequenceSource:
     def __init__(
-        self, run: Run, settings: ArmSettings, split: Split, anticipated: Track | None, group: ProcessGroup
+        self, run: Run, settings: ClassifierSettings, split: Split, anticipated: Track | None, group: ProcessGroup
     ) -> None:
-        activity, store, backbone = settings.activity, split.store, run.description["backbone"]
-        self.split, self.group, self.stride = split, group, activity.appearance_stride(store.fps)
-        self._arm, self._place = activity.gaze, run.description["fixed_gaze"] or CENTRE
-        load = partial(encoder_of, run, activity.backbone)
-        self._tracks = [token_track(store, load, backbone, activity.frame_size, self.stride, group.device)]
-        self._tokens, self._flow = DeviceTrack(self._tracks[0], store, group.device), None
-        if store.fps >= MIN_FPS_FOR_FLOW:
-            self._tracks.append(flow_track(store))
-            self._flow = DeviceTrack(self._tracks[1], store, group.device)
-        self._anticipated = DeviceTrack(anticipated, store, group.device) if anticipated else None
-        self._is_causal, self._scene_of = activity.causal, lru_cache(_SCENES_KEPT)(self._mean_features)
+        store, device, description = split.store, group.device, run.description
+        self.split, self.group, self.stride = split, group, settings.appearance_stride(store.fps)
+        self._settings, self._place = settings, description["fixed_gaze"]
+        self._clip_span = round(description["backbone"]["clip_s"] * store.fps)
+        self._anticipated = DeviceTrack(anticipated, store, device) if anticipated else None
+        self._load_encoder = partial(encoder_of, run, settings.backbone)
+        tracks = TokenTracks(store, self._load_encoder, description["backbone"], self.stride, device)
+        self._token_tracks = [tracks.of_frames(settings.frame_side, settings.tuned_blocks)]
+        if settings.crop_side:
+            self._token_tracks.append(tracks.of_crops(settings.crop_side, lambda at: crop_places(self._maps_at(at))))
+        self._motion_track = motion_track(store) if store.fps >= MIN_FPS_FOR_MOTION else None
+        self._tokens = [DeviceTrack(track, store, device) for track in self._token_tracks]
+        self._motion = DeviceTrack(self._motion_track, store, device) if self._motion_track else None
+        self._scene_of = lru_cache(_SCENES_KEPT)(self._mean_features)
+
+    def on(self, split: Split) -> "SequenceSource":
+        """The same features, for another split of the store."""
+        other = copy.copy(self)
+        other.split = split
+        return other
 
     def compute_features(self, *roles: str) -> None:
-        for track in self._tracks:
+        for track in filter(None, (*self._token_tracks, self._motion_track)):
             fill_cache(track, self.split, self.group, roles)
 
     def at(self, positions: np.ndarray, firsts: np.ndarray, ends: np.ndarray) -> Sequences:
         """`positions` is `[batch, steps]`. Each sequence reads nothing before its first position or from its end on."""
-        store, device = self.split.store, self.group.device
-        scenes = zip(*map(self._scene_of, firsts.tolist(), ends.tolist()), strict=True)
-        scene = Scene(*(to_device(np.stack(means), device) for means in scenes))
+        store, device, scene = self.split.store, self.group.device, Scene()
+        if self._settings.is_centred:
+            scenes = zip(*map(self._scene_of, firsts.tolist(), ends.tolist()), strict=True)
+            scene = Scene(*(to_device(np.stack(means), device) for means in scenes))
         firsts, ends = firsts[:, None], ends[:, None]
         present, positions = (positions >= firsts) & (positions < ends), positions.clip(firsts, ends - 1)
         at_tokens = positions[:, :: self.stride]
-        encoded = at_tokens - (at_tokens - store.starts[store.recording_at[at_tokens]]) % self.stride
-        has_tokens = to_device(present[:, :: self.stride] & (encoded >= firsts), device)
+        starts = store.starts[store.recording_at[at_tokens]]
+        earliest_seen = np.maximum(starts, at_tokens - (at_tokens - starts) % self.stride - self._clip_span)
+        has_tokens = to_device(present[:, :: self.stride] & (earliest_seen >= firsts), device)
+        tokens = torch.cat([track(at_tokens) for track in self._tokens], 2)
+        motion = None
+        if self._motion:
+            motion = self._motion(positions)
+            motion[to_device(positions == firsts, device)] = 0  # as it comes from the frame before
+        gaze_maps = None if self._settings.gaze == "none" else self._maps_at(positions)
+        return Sequences(tokens, has_tokens, motion, gaze_maps, to_device(present, device), scene)
 
-        gaze_maps = None
+    @torch.no_grad()
+    def probabilities(
+        self, network: TemporalClassifier, role: str, wanted: np.ndarray, sizes: list[int]
+    ) -> list[np.ndarray]:
+        """`[positions, classes]` for each tier, at ascending `wanted` positions. The ranks share the work."""
+        group, stride = self.group, self.stride
+        length, margin = _CHUNK_TOKENS * stride, self._margin(network)
+        chunks = []
+        for readable in self.split.readable_ranges(role):
+            for start in range(int(self._encoded_at(np.array(readable.start))), readable.stop, length):
+                own = slice(*wanted.searchsorted([max(start, readable.start), min(start + length, readable.stop)]))
+                if own.stop > own.start:
+                    chunks.append((start, readable, own))
+
+        gathered = torch.zeros(len(wanted), sum(sizes), device=group.device)
+        for start, readable, own in chunks[group.rank :: group.size]:
+            steps = -(-(wanted[own][-1] + 1 - start) // stride) * stride
+            positions = np.arange(start - margin, start + steps + margin)
+            logits = network(self.at(positions[None], np.array([readable.start]), np.array([readable.stop])))[0]
+            by_tier = logits[to_device(wanted[own] - positions[0], group.device)].split(sizes, 1)
+            gathered[own] = torch.cat([each.softmax(1) for each in by_tier], 1)
+        group.all_sum([gathered])
+        return [each.numpy() for each in gathered.cpu().split(sizes, 1)]
+
+    def gaze_maps(self, network: TemporalClassifier, positions: np.ndarray, steps: Tensor) -> Tensor:
+        """What its gaze head adds to the log prior."""
+        margin, encoded = self._margin(network), self._encoded_at(positions)
+        firsts = positions - self.split.context_before(positions)
+        sequences = self.at(encoded[:, None] + np.arange(-margin, self.stride), firsts, positions + 1)
+        log_maps = network.with_gaze(sequences, margin + torch.arange(self.stride, device=steps.device), steps)[1]
+        return log_maps[to_device(np.arange(len(positions)) * self.stride + positions - encoded, steps.device)]
+
+    def gflop_a_step(self, network: TemporalClassifier, position: np.ndarray) -> float:
+        settings, store, device = self._settings, self.split.store, self.group.device
+        sequences = self.at(position[:, None] + np.arange(self.stride), position, position + 1)
+        aspect = store.shards[store.recording_at[position[0]]].aspect
+        gflop = gflop_of(lambda: network(sequences))
+        gflop += self._load_encoder(settings.tuned_blocks).gflop(aspect, settings.frame_side, device)
+        if settings.crop_side:
+            gflop += self._load_encoder().gflop(1, settings.crop_side, device)
+        return gflop / self.stride
+
+    def _maps_at(self, positions: np.ndarray) -> Tensor:
+        device = self.group.device
         if self._anticipated:
-            gaze_maps = self._anticipated(positions)[:, :, 0].float()
-        elif self._arm == "true":
-            gaze_maps = tracked_maps(store, positions, _SIGMA, device)
-        elif self._arm != "none":
-            gaze_maps = constant_maps(self._place, positions, device)
-        flow = None
-        if self._flow:  # that of a first step comes from the frame before it
-            flow = self._flow(positions) * to_device(positions > firsts, device)[..., None, None, None]
-        return Sequences(self._tokens(at_tokens), has_tokens, flow, gaze_maps, to_device(present, device), scene)
+            return self._anticipated(positions)[..., 0, :, :].float()
+        if self._settings.gaze == "true":
+            return drawn_gaze(to_device(self.split.store.crowd_at(positions), device), SIGMA_ON_TOKENS)
+        return constant_maps(self._place, positions.shape, device)
+
+    def _encoded_at(self, positions: np.ndarray) -> np.ndarray:
+        """The latest steps that have tokens of their own."""
+        store = self.split.store
+        return np.asarray(positions - (positions - store.starts[store.recording_at[positions]]) % self.stride)
+
+    def _margin(self, network: TemporalClassifier) -> int:
+        return -(-network.reach // self.stride) * self.stride
 
     def _mean_features(self, first: int, end: int) -> list[np.ndarray]:
-        if self._is_causal:
-            return [np.zeros(track.shape, np.float32) for track in self._tracks]
-        first = min(first + self.stride, end - 1)  # earlier steps may show a frame from before the range
+        first = min(first + self.stride + self._clip_span, end - 1)  # earlier steps may show frames from before it
         positions = np.unique(np.linspace(first, end - 1, _SCENE_FRAMES).astype(np.int64))
-        return [track.take(positions).mean(0, np.float32) for track in self._tracks]
-
-
-@torch.no_grad()
-def sequence_probabilities(
-    network: TemporalClassifier, source: SequenceSource, role: str, wanted: np.ndarray, sizes: list[int]
-) -> list[np.ndarray]:
-    """`[positions, classes]` for each tier, at ascending `wanted` positions. The ranks share the work."""
-    store, group, stride = source.split.store, source.group, source.stride
-    length, margin = _CHUNK_TOKENS * stride, -(-network.reach // stride) * stride
-    chunks = []
-    for readable in source.split.readable_ranges(role):
-        aligned = readable.start - (readable.start - store.starts[store.recording_at[readable.start]]) % stride
-        for start in range(aligned, readable.stop, length):
-            own = slice(*wanted.searchsorted([max(start, readable.start), min(start + length, readable.stop)]))
-            if own.stop > own.start:
-                chunks.append((start, readable, own))
-
-    gathered = torch.zeros(len(wanted), sum(sizes), device=group.device)
-    for start, readable, own in chunks[group.rank :: group.size]:
-        steps = -(-(wanted[own][-1] + 1 - start) // stride) * stride
-        positions = np.arange(start - margin, start + steps + margin)
-        logits = network(source.at(positions[None], np.array([readable.start]), np.array([readable.stop])))[0]
-        by_tier = logits[to_device(wanted[own] - positions[0], group.device)].split(sizes, 1)
-        gathered[own] = torch.cat([each.softmax(1) for each in by_tier], 1)
-    group.all_sum([gathered])
-    return [each.numpy() for each in gathered.cpu().split(sizes, 1)]
+        means = [np.concatenate([track.take(positions).mean(0, np.float32) for track in self._token_tracks])]
+        if self._motion_track:
+            means.append(self._motion_track.take(positions).mean(0, np.float32))
+        return means

@@ -1,25 +1,8 @@
 """The settings of the activity task."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from gazecast.core.sections import AugmentedTrainSettings, EvaluationSettings, RunSettings
 from gazecast.core.settings import within
-from gazecast.models.activity.settings import CLIP_BACKBONES, ClassifierSettings
-
-# A pretrained backbone leaves little to learn, and each of a batch's sequences has many labelled steps.
-FOR_PRETRAINED = {
-    "train.steps": 300,
-    "train.batch_size": 16,
-    "train.optimiser": "adam",
-    "train.learning_rate": 4e-3,
-    "train.weight_decay": 1.0,
-    "train.validate_every": 100,
-}
-
-
-def names_pretrained_backbone(changes: Mapping[str, Any]) -> bool:
-    return changes.get("activity.backbone", "c3d") not in CLIP_BACKBONES
+from gazecast.models.activity.settings import ClassifierSettings
 
 
 class ArmSettings(RunSettings):

@@ -11,7 +11,7 @@ import numpy as np
 from gazecast.core.errors import counted
 from gazecast.core.results import Column, Curve, Picture, Result, Table
 from gazecast.core.runs import Run
-from gazecast.data.labels import NOT_CODED
+from gazecast.data.labels import NOT_CODED, tier_names
 from gazecast.data.shard import Shard
 from gazecast.evaluation import next_actions
 from gazecast.evaluation.activity import COLUMNS, Tally, majority_tallies, tallies
@@ -22,7 +22,7 @@ from gazecast.report.figures import matrix_image, timeline_image
 from gazecast.training.logs import HISTORY
 from tasks.activity.ahead import add_next_actions
 from tasks.activity.differences import difference_rows, unit_of
-from tasks.activity.outcome import Outcome, Outcomes
+from tasks.activity.outcome import Outcome, Outcomes, by_tier
 
 _ORDER = ("none", "center", "fixed", "anticipated", "true", "joint", "gaze-apart")
 _GAZE_COLUMNS = [
@@ -38,34 +38,14 @@ _DRAWN_S = 120  # of a timeline
 def activity_result(outcomes: Outcomes, role: str) -> Result:
     outcomes = {arm: outcomes[arm] for arm in sorted(outcomes, key=_ORDER.index)}
     folds = next(iter(outcomes.values()))[0]
-    tiers, has_gaze_head = folds[0].tiers, any(seeds[0][0].gaze_scores for seeds in outcomes.values())
+    tiers, has_gaze_head = by_tier(outcomes), any(seeds[0][0].gaze_scores for seeds in outcomes.values())
     columns = [column._replace(interval=True) for column in (COLUMNS + _GAZE_COLUMNS if has_gaze_head else COLUMNS)]
-    if names_next := folds[0].settings.activity.ahead_s:
+    if folds[0].settings.activity.ahead_s:
         columns += next_actions.COLUMNS
     result = Result(Table(_title(folds, role), [*columns, _COMPUTE], []), facts={"split": role})
     differences = []
-
-    for number, tier in enumerate(tiers):
-        classes = list(dict.fromkeys(name for fold in folds for name in fold.tiers[number].classes))
-        suffix = f"/{tier.name}" if len(tiers) > 1 else ""
-        majority = _total(majority_tallies(fold.tiers[number], fold.split, role, classes) for fold in folds)
-        result.table.rows.append({"name": f"majority{suffix}", **majority.scores()})
-        by_arm = {
-            arm: [[pair for fold in seed for pair in _tallies(fold, number, role, classes)] for seed in seeds]
-            for arm, seeds in outcomes.items()
-            if seeds[0][0].recognitions
-        }
-        totals = {arm: [_total([seed]) for seed in seeds] for arm, seeds in by_arm.items()}
-        differences += difference_rows(by_arm, suffix)
-        result.pictures += _timeline_picture({arm: outcomes[arm][0][0] for arm in by_arm}, number, role, suffix)
-        for arm, by_seed in totals.items():
-            scores = [
-                total.scores() | _gaze_scores(seed, "head") for total, seed in zip(by_seed, outcomes[arm], strict=True)
-            ]
-            result.table.rows.append(_row(arm + suffix, scores, outcomes[arm]))
-        if names_next:
-            add_next_actions(result, outcomes, number, role, suffix)
-        _add_classes(result, totals, classes, suffix)
+    for name, own in tiers.items():
+        differences += _add_tier(result, own, role, f"/{name}" if name and len(tiers) > 1 else "")
     for arm, seeds in outcomes.items():
         if not seeds[0][0].recognitions:
             result.table.rows.append(_row(arm, [_gaze_scores(seed, "head") for seed in seeds], seeds))
@@ -88,22 +68,45 @@ def activity_result(outcomes: Outcomes, role: str) -> Result:
     return result
 
 
-def _tallies(outcome: Outcome, tier: int, role: str, classes: list[str]) -> Iterator[tuple[Shard, Tally]]:
-    for recording, tally in tallies(outcome.recognitions[tier], outcome.tiers[tier], outcome.split, role, classes):
+def _add_tier(result: Result, outcomes: Outcomes, role: str, suffix: str) -> list[dict[str, Any]]:
+    """Its rows, pictures and table of classes. Returns the differences between its arms."""
+    folds = next(iter(outcomes.values()))[0]
+    classes = list(dict.fromkeys(name for fold in folds for name in fold.tiers[0].classes))
+    majority = _total(majority_tallies(fold.tiers[0], fold.split, role, classes) for fold in folds)
+    result.table.rows.append({"name": f"majority{suffix}", **majority.scores()})
+    by_arm = {
+        arm: [[pair for fold in seed for pair in _tallies(fold, role, classes)] for seed in seeds]
+        for arm, seeds in outcomes.items()
+        if seeds[0][0].recognitions
+    }
+    totals = {arm: [_total([seed]) for seed in seeds] for arm, seeds in by_arm.items()}
+    result.pictures += _timeline_picture({arm: outcomes[arm][0][0] for arm in by_arm}, role, suffix)
+    for arm, by_seed in totals.items():
+        pairs = zip(by_seed, outcomes[arm], strict=True)
+        scores = [total.scores() | _gaze_scores(seed, "head") for total, seed in pairs]
+        result.table.rows.append(_row(arm + suffix, scores, outcomes[arm]))
+    if folds[0].settings.activity.ahead_s:
+        add_next_actions(result, outcomes, role, suffix)
+    _add_classes(result, totals, classes, suffix)
+    return difference_rows(by_arm, suffix)
+
+
+def _tallies(outcome: Outcome, role: str, classes: list[str]) -> Iterator[tuple[Shard, Tally]]:
+    for recording, tally in tallies(outcome.recognitions[0], outcome.tiers[0], outcome.split, role, classes):
         yield outcome.split.store.shards[recording], tally
 
 
-def _timeline_picture(by_arm: Mapping[str, Outcome], number: int, role: str, suffix: str) -> Iterator[Picture]:
+def _timeline_picture(by_arm: Mapping[str, Outcome], role: str, suffix: str) -> Iterator[Picture]:
     """The start of the first scored stretch: the coding, and under it each arm's timeline."""
     if not by_arm:
         return
     first = next(iter(by_arm.values()))
-    tier, store = first.tiers[number], first.split.store
+    tier, store = first.tiers[0], first.split.store
     stretch = next(steps for steps in first.split.stretches(role) if (tier.class_at[steps] != NOT_CODED).any())
     positions = np.array(stretch[: round(_DRAWN_S * store.fps)])
     timelines = {"coded": tier.class_at[positions]}
     for arm, outcome in by_arm.items():
-        recognition = outcome.recognitions[number]
+        recognition = outcome.recognitions[0]
         timelines[arm] = recognition.timeline[recognition.positions.searchsorted(positions)]
     names = np.array([*tier.classes, "not coded"])
     recording = store.recording_at[positions[0]]
@@ -156,7 +159,8 @@ def _notes(outcomes: Outcomes, role: str) -> list[str]:
     if activity.model:
         model = activity.model
     elif activity.is_pretrained:
-        model = f"{activity.backbone}, frozen, {'causal' if activity.causal else 'with context on both sides'}"
+        state = f"{counted(activity.tuned_blocks, 'block')} tuned" if activity.tuned_blocks else "frozen"
+        model = f"{activity.backbone}, {state}, {'causal' if activity.is_causal else 'with context on both sides'}"
     elif not first.run.description["has_video"]:
         model = "An MLP on the gaze track"
     else:
@@ -168,7 +172,13 @@ def _notes(outcomes: Outcomes, role: str) -> list[str]:
     spread = f"; means of {len(seeds)} seeds, with their range" if len(seeds) > 1 else ""
     iterations = [fold.run.description.iterations for fold in folds]
     length = " to ".join(f"{count:,}" for count in sorted({min(iterations), max(iterations)}))
-    notes = [f"{model}; {length} training steps an arm{spread}."]
+    refit = ", then half as many with the validation split" if activity.refits and first.split.has_validation else ""
+    notes = [f"{model}; {length} training steps an arm{refit}{spread}."]
+    for name in tier_names(first.split.store.shards):
+        lacking = sum(all(tier.name != name for tier in fold.tiers) for fold in folds)
+        if lacking:
+            where = f" of {counted(lacking, 'fold')}" if len(folds) > 1 else ""
+            notes.append(f"The tier {name or '(unnamed)'} is left out{where}: a split has too few of its labels.")
     if any(tier.background is not None for tier in first.tiers):
         notes.append("The timeline scores count the gaps between segments as background, and leave out uncoded time.")
     if "true" in outcomes:

@@ -21,7 +21,7 @@ from gazecast.data.store import Store
 from gazecast.evaluation.activity import bouts_of
 from gazecast.inference.predict import drop_other_predictions, prediction_outputs
 from gazecast.inference.video_steps import VideoSteps
-from tasks.activity.recognition import recognise
+from tasks.activity.recognition import Recogniser
 from tasks.activity.settings import ArmSettings
 
 _COLUMNS = ("start_s", "end_s", "label", "tier", "confidence")
@@ -44,7 +44,8 @@ def label_video(
         recording = read_gaze_for(video, gaze_file) if gaze_file else Recording(video.stem, video=video.absolute())
         store = Store(Folder(scratch), fps, [write_shard(recording, Folder(scratch), "video", fps)])
         role_at = np.where(given_roles(store, None, follows_lists=False) == EXCLUDED, EXCLUDED, TEST)
-        recognitions = recognise(run, settings, Split.from_roles(store, role_at), "test", ProcessGroup(pick_device()))
+        recogniser = Recogniser(run, Split.from_roles(store, role_at), ProcessGroup(pick_device()))
+        recognitions = recogniser.recognise("test")
 
     rows, captions = [], [[] for _ in range(steps.count)]  # type: ignore[var-annotated]
     for (tier, classes), recognition in zip(run.description["classes"].items(), recognitions, strict=True):

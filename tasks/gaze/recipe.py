@@ -25,8 +25,8 @@ from gazecast.evaluation.protocols import protocol_named
 from gazecast.evaluation.scoring import Scores
 from gazecast.evaluation.summary import tabulate
 from gazecast.inference.features import feature_track, fit_encoder
+from gazecast.inference.gaze_stream import GazeStream
 from gazecast.inference.predict import predict_video
-from gazecast.inference.stream import Stream
 from gazecast.models.backbones import pretrained
 from gazecast.models.forecaster import Forecaster, window_for
 from gazecast.models.interface import GazeModel
@@ -176,7 +176,7 @@ class Gaze(ModelRecipe[GazeSettings]):
         return result
 
     def predict(self, run: Run, video: Path, out: Address, **options: Any) -> list[Path]:
-        stream = Stream(run, options.pop("inputs", None))
+        stream = GazeStream(run, options.pop("inputs", None))
         return predict_video(stream, video, out, **options)
 
     def _lineup(self, job: Job[GazeSettings], group: ProcessGroup) -> Lineup:

@@ -4,51 +4,24 @@ import shutil
 
 import numpy as np
 import pytest
-import timm
-import torch
-from timm.models import save_for_hf
 
 import gazecast
 from gazecast import GazecastError
 from gazecast.core.runs import Run
-from gazecast.data.splits import TEST, Split
 from gazecast.data.video.reader import decode
-from gazecast.models.backbones.tokens import TokenEncoder
+from gazecast.training.requests import new_job
 from tasks.activity import sequences
-from tasks.activity.recognition import recognise
+from tasks.activity.choices import DEFAULT_BACKBONE
+from tasks.activity.comparison import Comparison
 from tests import tiny
 from tests.data.generated import write, write_images
+from tests.tasks.pretrained import QUICK, probabilities_on, save_backbone, train, write_recording
 from tests.tasks.squares import labels_by_step
-
-QUICK = {"activity.frame_size": 64, "activity.context_s": 0.5, "activity.hidden": 16, "train.device": "cpu"}
-
-
-def save_backbone(folder, seed=0):
-    torch.manual_seed(seed)
-    save_for_hf(timm.create_model("test_vit"), folder, safe_serialization=True)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def backbone(tmp_path_factory):
-    return save_backbone(tmp_path_factory.mktemp("backbone"))
-
-
-def train(data, out, backbone, steps, settings=(), **arguments):
-    settings = QUICK | {"activity.backbone": backbone, "train.steps": steps} | dict(settings)
-    return gazecast.train(data, "activity", out=out, settings=settings, **arguments)
 
 
 @pytest.fixture(scope="module")
 def learnt(squares, backbone, tmp_path_factory):
     return train(squares, tmp_path_factory.mktemp("learnt") / "run", backbone, 100)
-
-
-def probabilities_on(run, data):
-    """With every step of the data as a test step."""
-    store, arm = gazecast.prepare(data, settings={"data.fps": 12}), run.child("none")
-    split = Split.from_roles(store, np.full(store.steps, TEST))
-    return recognise(arm, tiny.settings_of(arm), split, "test", tiny.ALONE)[0]
 
 
 def test_it_learns_motion_and_label_writes_the_timeline_that_was_scored(learnt, squares, tmp_path):
@@ -143,7 +116,9 @@ def test_all_arms_share_the_features_and_no_large_frames_are_kept(scene, trained
     run = train(store, tmp_path / "run", backbone, 2, {"activity.gaze": "all", "activity.gaze_run": trained})
     assert len({str(tiny.history(run.child(row["name"]))[0]["loss"]) for row in run.result.rows[1:]}) == 5
     kinds = [name.split("-")[1].removesuffix(".arrow") for name in store.folder.names("caches")]
-    assert {kind: kinds.count(kind) for kind in kinds} == {"tokens": 8, "flow": 8, "anticipated": 8}
+    assert {kind: kinds.count(kind) for kind in kinds} == {"tokens": 16, "crops": 32, "motion": 8, "anticipated": 8}
+    costs = [row["gflop_per_s"] for row in run.result.rows[1:] if row["name"] != "anticipated"]
+    assert max(costs) < 1.3 * min(costs)
 
 
 def test_a_resumed_run_equals_an_uninterrupted_one(squares, backbone, tmp_path, monkeypatch):
@@ -191,9 +166,109 @@ def test_what_does_not_fit_the_backbone_is_refused(settings, message, squares, b
         train(squares, tmp_path / "run", backbone, 1, settings)
 
 
-@pytest.mark.parametrize("name", ["test_vit", "test_convnext", "test_resnet", "test_efficientnet"])
-def test_frames_keep_their_aspect_in_any_kind_of_backbone(name, tmp_path):
-    save_for_hf(timm.create_model(name), tmp_path, safe_serialization=True)
-    encoder = TokenEncoder(tmp_path)
-    assert encoder.frame_size(aspect=4, side=128) == (256, 64)
-    assert encoder(torch.zeros(2, 64, 256, 3, dtype=torch.uint8)).shape == (2, 49, encoder.channels)
+def test_the_crop_shows_what_is_too_fine_for_the_whole_frame(backbone, tmp_path):
+    """Lines of one pixel run across or down. Scaled to half or less, both are the same grey."""
+    for seed, name in enumerate("abcde"):
+        random = np.random.default_rng(seed)
+        classes, stills = random.integers(2, size=24), np.zeros((24, 128, 128, 3), np.uint8)
+        stills[classes == 0, ::2], stills[classes == 1, :, ::2] = 150, 150
+        stills += random.integers(100, size=(24, 4, 4, 3), dtype=np.uint8).repeat(32, 1).repeat(32, 2)
+        write_recording(tmp_path / "data", name, stills, classes, np.full((24, 2), 0.5), fps=1)
+    settings = {"data.fps": 1, "activity.gaze": "true", "activity.frame_size": 72, "activity.crop_share": 0.8}
+    assert train(tmp_path / "data", tmp_path / "run", backbone, 80, settings).result.row("true")["top1"] > 0.9
+
+
+@pytest.fixture(scope="module")
+def dots(tmp_path_factory):
+    """Three dots of three pixels wander. The yellow one is looked at, and its way is the label."""
+    folder, ways = tmp_path_factory.mktemp("dots"), np.array([(0, 2), (0, -2), (2, 0), (-2, 0)])
+    for seed, name in enumerate("abcde"):
+        random = np.random.default_rng(seed)
+        chosen = random.integers(4, size=(12, 3)).repeat(8, 0)
+        places = (ways[chosen].cumsum(0) + random.integers(125, size=(3, 2))) % 125
+        frames = np.zeros((len(chosen), 128, 128, 3), np.uint8)
+        for dot, colour in enumerate([(255, 255, 0), (255, 0, 255), (0, 255, 255)]):
+            for frame, (top, left) in zip(frames, places[:, dot], strict=True):
+                frame[top : top + 3, left : left + 3] = colour
+        write_recording(folder, name, frames, chosen[:, 0], (places[:, 0, ::-1] + 1.5) / 128)
+    return folder
+
+
+def test_a_small_thing_is_followed_among_others(dots, backbone, tmp_path):
+    run = train(dots, tmp_path / "run", backbone, 120, {"activity.gaze": "none"})
+    assert run.result.row("none")["frame_top1"] > 0.9
+
+
+def test_the_refit_learns_from_the_validation_split(backbone, tmp_path):
+    """Green is labelled only in the validation and test recordings."""
+    for name, colours in zip("abc", ([0, 2], [0, 1, 2], [1, 2]), strict=True):
+        shown, stills = np.repeat(colours * 2, 4), np.zeros((8 * len(colours), 32, 32, 3), np.uint8)
+        stills[np.arange(len(shown)), :, :, shown] = 255
+        stills[shown == 1, :, :, 0] = 200  # so it looks most like red
+        write_recording(tmp_path / "data", name, stills, np.where(shown == 0, "warm", "cold"), fps=1)
+    write(tmp_path / "data/recordings.csv", "name,fps,split", "a,1,train", "b,1,val", "c,1,test")
+    settings = {"data.fps": 1, "activity.context_s": 0}
+    with_refit, without = (
+        train(tmp_path / "data", tmp_path / str(refit), backbone, 120, settings | {"activity.refit": refit}).result
+        for refit in (True, False)
+    )
+    assert with_refit.row("none")["top1"] == 1 > without.row("none")["top1"]
+
+
+def test_a_run_keeps_the_probabilities_of_its_steps_and_segments(learnt):
+    arm = learnt.child("none")
+    saved, classes = arm.load_tensors("probabilities.safetensors"), arm.description["classes"][""]
+    assert arm.description["tested"] == ["e"] and saved["steps/0"].shape == (216, len(classes))
+    assert saved["time_s"][saved["segment_steps/0"][:, 0]].tolist() == [0, 2, 6, 8, 12, 14]
+    assert (saved["segments/0"].argmax(1) == saved["segment_classes/0"]).all()
+
+
+def test_a_tier_with_too_few_labels_is_left_out_of_the_folds_that_cannot_learn_it(squares, backbone, tmp_path):
+    data = shutil.copytree(squares, tmp_path / "data", ignore=shutil.ignore_patterns("*.csv"))
+    for name in "abcde":
+        lines = [f"{line},way" for line in (squares / f"{name}.labels.csv").read_text().splitlines()[1:]]
+        write(data / f"{name}.labels.csv", "start_s,end_s,label,tier", *lines, *["1,2,odd,remark"] * (name == "a"))
+    result = train(data, tmp_path / "run", backbone, 2, {"data.folds": 2}).result
+    assert [row["name"] for row in result.rows] == ["majority", "none"]
+    assert any(note.startswith("The tier remark is left out of 2 folds") for note in result.notes)
+
+
+def test_maps_come_from_a_gaze_run_of_other_data_and_another_rate(squares, backbone, trained, tmp_path):
+    for name, settings in (("frozen", QUICK | {"activity.backbone": backbone}), ("c3d", {"activity.clip_frames": 4})):
+        settings = settings | {"data.fps": 8, "activity.gaze_run": trained, "train.steps": 2}
+        run = gazecast.train(squares, "activity", out=tmp_path / name, settings=settings)
+        assert [row["name"] for row in run.result.rows] == ["majority", "anticipated"]
+        assert gazecast.predict(run, squares / "e.mp4", tmp_path / "out", overlay=False)
+
+
+def test_gaze_and_activity_learn_on_one_trunk(dots, backbone, tmp_path):
+    settings = {"activity.joint": True, "activity.horizon": 8, "train.validation_windows": 64, **tiny.EVALUATION}
+    run = train(dots, tmp_path / "run", backbone, 80, settings | {"evaluation.calibration_windows": 96})
+    rows = {row["name"]: row for row in run.result.rows}
+    assert list(rows) == ["majority", "none", "joint", "gaze-apart", "prior"]
+    assert min(rows[arm]["info_gain_bits"] for arm in ("joint", "gaze-apart")) > 1
+    assert rows["joint"]["frame_top1"] > 0.7
+
+
+def test_tuned_blocks_change_and_are_kept_in_the_run(squares, backbone, tmp_path):
+    run = train(squares, tmp_path / "run", backbone, 4, {"activity.tuned_blocks": 1})
+    weights = run.child("none").load_tensors("weights.safetensors")
+    assert all(tensor.any() for name, tensor in weights.items() if name.startswith("tuned.changes") and tensor.ndim > 1)
+    saved = run.child("none").load_tensors("probabilities.safetensors")["steps/0"]
+    np.testing.assert_allclose(probabilities_on(run, squares / "e.mp4").probabilities, saved, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("data", "changes", "expected"),
+    [
+        ("squares", {}, DEFAULT_BACKBONE),
+        ("squares", {"activity.backbone": "c3d"}, "c3d"),
+        ("squares", {"activity.clip_frames": 4}, "c3d"),
+        ("scene", {}, "c3d"),
+        ("scene", {"activity.ahead_s": 1}, DEFAULT_BACKBONE),
+    ],
+)
+def test_the_default_backbone_is_pretrained_except_on_the_demo_scene(data, changes, expected, request, tmp_path):
+    _, job = new_job(Comparison(), None, changes | {"data.path": request.getfixturevalue(data)}, Run(tmp_path))
+    assert job.settings.activity.backbone == expected
+    assert (job.settings.train.optimiser == "adam") == (expected != "c3d")

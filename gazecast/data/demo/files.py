@@ -13,7 +13,7 @@ from gazecast.data.video.writer import video_writer
 
 _FPS = 15
 _SHEET = "recordings.csv"
-_NOTE = "This is the simulated demo scene, not a recording of people."
+DEMO_NOTE = "This is the simulated demo scene, not a recording of people."
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def write_demo(folder: Path, subjects: int = 10, seconds: float = 40, seed: int 
             table = (scene.tabletop(random) * (1, 0.6)[take]).astype(np.uint8)
             _write_video(folder, name, table, simulation)
             _write_tables(folder, name, simulation, random)
-            sheet.append((name, f"sim{subject:02}", task, 60, 46.8, _NOTE))
+            sheet.append((name, f"sim{subject:02}", task, 60, 46.8, DEMO_NOTE))
     write_csv(folder / _SHEET, ("name", "subject", "task", "fov_x_deg", "fov_y_deg", "note"), sheet)
 
 

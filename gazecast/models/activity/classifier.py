@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from gazecast.core import maps, plugins
 from gazecast.core.batch import WindowSpec
+from gazecast.models.activity.gaze_maps import gathering_places
 from gazecast.models.activity.interface import ActivityModel, ActivitySpec, Clips
 from gazecast.models.activity.settings import ClassifierSettings
 from gazecast.models.activity.temporal import TemporalClassifier
@@ -111,10 +112,8 @@ class VideoClassifier(ActivityModel):
 
 def _cropped(frames: Tensor, gaze_maps: Tensor) -> Tensor:
     """Zoom in on where gaze gathers over the clip. One crop for all its frames keeps their motion."""
-    weights = maps.normalised(3 * (gaze_maps.mean(1) + 1e-6).log()).exp()
-    axis = 2 * maps.centres(weights.shape[-1], weights.device) - 1
-    centre = torch.stack([weights.sum(1) @ axis, weights.sum(2) @ axis], -1).float()
-    across, down = (centre[..., None] + _CROP * (2 * maps.centres(maps.SIZE, weights.device) - 1)).unbind(1)
+    centre = 2 * gathering_places(gaze_maps.mean(1)) - 1
+    across, down = (centre[..., None] + _CROP * (2 * maps.centres(maps.SIZE, centre.device) - 1)).unbind(1)
     grid = torch.stack(torch.broadcast_tensors(across[:, None], down[..., None]), -1)
     return functional.grid_sample(frames, grid, align_corners=False)
 

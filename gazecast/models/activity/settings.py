@@ -1,5 +1,6 @@
 """The settings of an activity classifier."""
 
+import math
 from typing import Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
@@ -19,15 +20,19 @@ class ClassifierSettings(Settings):
     half_runs: str | None = None  # the folder that holds those two models; by default they are trained
     model: str | None = None  # the import path of one's own
     options: dict[str, JsonValue] = Field(default_factory=dict)  # for it
-    backbone: str = "c3d"  # one of CLIP_BACKBONES, or a pretrained timm model or its folder
+    backbone: str = "c3d"  # one of CLIP_BACKBONES, or a pretrained model or its folder
     entry: Literal["channel", "pooling", "crop", "channel+pooling"] = "channel+pooling"  # how gaze enters
     width: int = within(4, 256, 16)  # of the C3D
     clip_frames: int = within(4, 64, 8)
     clip_stride: int = within(1, 32, 1)  # steps between a clip's frames
-    frame_size: int = within(28, 1024, 196)  # a pretrained backbone's frames have about its square in pixels
+    frame_size: int = within(28, 1024, 196)  # a pretrained backbone sees about its square in pixels
+    crop_share: float = within(0, 0.95, 0.33)  # of those pixels, which go to a crop at the gaze
+    tuned_blocks: int = within(0, 64, 0)  # how many of its last are fine-tuned
     frames_per_s: float = within(0.01, 240, 4.0)  # that it encodes
     context_s: float = within(0, 600, 4.0)  # about how far the temporal model sees to each side
     hidden: int = within(4, 1024, 64)  # its channels
+    centred: bool = True  # it reads how features depart from their recording's mean
+    refit: bool = True  # once validation has chosen, it learns from that split too
     causal: bool = False  # it sees only the past
     ahead_s: float | None = within(0.01, 3600, None)  # it also names the next action, this long before that starts
     balance: float = within(0, 1, 0.25)  # 0 draws steps evenly, 1 draws classes evenly
@@ -41,17 +46,34 @@ class ClassifierSettings(Settings):
             raise GazecastError("a network with a gaze head anticipates gaze itself; use it with --gaze none")
         if self.model and not is_import_path(self.model):
             raise GazecastError(f"activity.model cannot be {self.model!r}; give MODULE:FACTORY")
-        if self.is_pretrained and self.heads != "activity":
-            raise GazecastError(f"a gaze head needs one of the backbones {', '.join(CLIP_BACKBONES)}")
-        if self.ahead_s and not self.causal:
-            raise GazecastError(
-                "naming the next action needs a model that sees only the past; add activity.causal=true"
-            )
         return self
 
     @property
     def is_pretrained(self) -> bool:
         return self.backbone not in CLIP_BACKBONES and self.model is None
+
+    @property
+    def is_causal(self) -> bool:
+        """What anticipates must not see the answer."""
+        return self.causal or self.ahead_s is not None or self.heads != "activity"
+
+    @property
+    def is_centred(self) -> bool:
+        return self.centred and not self.is_causal
+
+    @property
+    def refits(self) -> bool:
+        return self.refit and self.is_pretrained and self.heads == "activity"
+
+    @property
+    def crop_side(self) -> int:
+        """0 without a crop."""
+        return 0 if self.gaze == "none" else round(self.frame_size * math.sqrt(self.crop_share))
+
+    @property
+    def frame_side(self) -> int:
+        """Of a square with the pixels that the crop leaves to the whole frame."""
+        return round(math.sqrt(self.frame_size**2 - self.crop_side**2))
 
     def appearance_stride(self, fps: float) -> int:
         return max(1, round(fps / self.frames_per_s))

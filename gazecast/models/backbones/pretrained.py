@@ -35,12 +35,16 @@ def load_backbone(name: str, weights: bool = True, **arguments: Any) -> nn.Modul
         backbone: Any = timm.create_model(source, pretrained=weights, **arguments)
     except Exception as error:
         raise GazecastError(
-            f"cannot load the encoder {name!r}: {str(error).strip().splitlines()[0].rstrip('.')}. Give a timm model's "
-            "name or, without a network, a folder with its config.json and model.safetensors"
+            f"cannot load the encoder {name!r}: {first_line(error)}. Give a timm model's name or, without a network, a "
+            "folder with its config.json and model.safetensors"
         ) from error
     if not hasattr(backbone, "forward_intermediates"):
         raise GazecastError(f"the encoder {name!r} does not give feature maps; choose another timm model")
     return backbone.eval().requires_grad_(False)  # type: ignore[no-any-return]
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".")
 
 
 def pixel_statistics(backbone: Any) -> tuple[Tensor, Tensor]:

@@ -1,51 +1,56 @@
-"""A frozen timm model as a few tokens a frame, which a classifier pools as it likes."""
+"""A frozen pretrained network as a few tokens a step, which a classifier pools as it likes."""
 
-import copy
 import math
-from pathlib import Path
-from typing import Any
+from abc import ABC, abstractmethod
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gazecast.models.backbones.pretrained import digest_of_weights, load_backbone, pixel_statistics
+from gazecast.core.batch import WindowSpec
+from gazecast.core.devices import autocast, to_device
+from gazecast.core.errors import GazecastError
+from gazecast.models.flops import gflop_of
 
 GRID = (6, 8)  # rows and columns; a finer one validates no better
+TOKENS, CROP_TOKENS = 1 + math.prod(GRID), 2
 
 
-class TokenEncoder:
-    """uint8 frames `[batch, height, width, 3]` to `[batch, 1 + cells, channels]`: the whole frame, then the grid."""
+class TokenEncoder(ABC):
+    name: str
+    digest: str  # of its weights
+    channels: int
+    patch: int  # pixels a cell of its last features
+    window = WindowSpec((0.0,))  # the frames that it reads
 
-    def __init__(self, name: str | Path) -> None:
-        with torch.random.fork_rng(devices=[]):
-            backbone: Any = load_backbone(str(name))
-        self._backbone = backbone
-        self._by_size: dict[tuple[int, int], nn.Module] = {}
-        self.digest = digest_of_weights(backbone)
-        last_stage = backbone.feature_info[-1]
-        self.channels, self._patch = int(last_stage["num_chs"]), int(last_stage["reduction"])
+    @abstractmethod
+    def features(self, clips: Tensor) -> tuple[Tensor, Tensor]:
+        """Of the whole, `[batch, channels]`, and of its cells, `[batch, channels, rows, columns]`."""
+
+    def cut(self, blocks: int) -> tuple["TokenEncoder", nn.Module]:
+        """An encoder that stops short of its last blocks, and those."""
+        raise GazecastError(f"activity.tuned_blocks needs one of timm's plain vision transformers, not {self.name}")
 
     def frame_size(self, aspect: float, side: int) -> tuple[int, int]:
         """The width and height in whole patches that keep the aspect, with about as many pixels as `side` squared."""
         width, height = side * math.sqrt(aspect), side / math.sqrt(aspect)
-        return self._patch * max(1, round(width / self._patch)), self._patch * max(1, round(height / self._patch))
+        return self.patch * max(1, round(width / self.patch)), self.patch * max(1, round(height / self.patch))
+
+    def gflop(self, aspect: float, side: int, device: torch.device) -> float:
+        width, height = self.frame_size(aspect, side)
+        clip = np.zeros((1, len(self.window.frames_s), height, width, 3), np.uint8)
+        return gflop_of(lambda: self(clip, device))
 
     @torch.no_grad()
-    def __call__(self, frames: Tensor) -> Tensor:
-        backbone: Any = self._sized(frames.shape[1], frames.shape[2]).to(frames.device)
-        mean, std = (each.to(frames.device) for each in pixel_statistics(backbone))
-        last, (cells,) = backbone.forward_intermediates((frames.permute(0, 3, 1, 2) - mean) / std, indices=1, norm=True)
-        whole = last[:, 0] if getattr(backbone, "num_prefix_tokens", 0) else cells.amax((2, 3))
-        grid = functional.adaptive_avg_pool2d(cells, GRID).flatten(2).transpose(1, 2)
-        return torch.cat([whole[:, None], grid], 1).half()
+    def __call__(self, clips: np.ndarray, device: torch.device) -> np.ndarray:
+        """uint8 `[batch, frames, height, width, 3]` to `[batch, TOKENS, channels]`: the whole, then the grid."""
+        with autocast(device):
+            whole, cells = self.features(to_device(clips, device))
+        grid = functional.adaptive_avg_pool2d(cells.float().cpu(), GRID).flatten(2).transpose(1, 2)
+        return torch.cat([whole[:, None].float().cpu(), grid], 1).half().numpy()
 
-    def _sized(self, height: int, width: int) -> nn.Module:
-        """A transformer's position embeddings are resampled for each size, always from the original ones."""
-        if not hasattr(self._backbone, "set_input_size"):
-            return self._backbone  # type: ignore[no-any-return]
-        if (height, width) not in self._by_size:
-            backbone = copy.deepcopy(self._backbone)
-            backbone.set_input_size(img_size=(height, width))
-            self._by_size = {(height, width): backbone}
-        return self._by_size[height, width]
+
+def summarised(tokens: np.ndarray) -> np.ndarray:
+    """What is kept of a crop: the token of the whole, and the mean of the grid."""
+    return np.stack([tokens[:, 0], tokens[:, 1:].mean(1, np.float32)], 1, dtype=np.float16)

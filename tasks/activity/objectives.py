@@ -1,0 +1,167 @@
+"""Training a classifier, a gaze head or both: on clips, or on every coded step of a sequence."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gazecast.core.batch import Batch, Loss
+from gazecast.core.devices import to_device
+from gazecast.data.batches import SplitReader
+from gazecast.data.labels import NOT_CODED, Tier
+from gazecast.data.splits import TRAIN, Split
+from gazecast.data.windows import Windows, windows_of
+from gazecast.evaluation.fitting import fit_calibrations, fitted_prior
+from gazecast.models.activity.temporal import Sequences
+from gazecast.models.augment import NOISE_SIZE, Augmentation
+from gazecast.models.losses import gaze_loss, spread_steps
+from gazecast.models.predictor import Predictor
+from gazecast.training.objective import Objective
+from tasks.activity.clips import ClipSource, RawClips, logits_of
+from tasks.activity.examples import class_losses, draw_weighted, labelled_steps, top1, validation_steps
+from tasks.activity.sequences import SequenceSource
+from tasks.activity.settings import ArmSettings
+
+_GAZE_VALIDATION_WINDOWS = 128
+_GAZE_PLACES = 4  # in each sequence, from which gaze is anticipated
+_TEMPO = 0.3  # largest log change of speed
+
+Source = ClipSource | SequenceSource
+
+
+def gaze_head_of(network: Any, source: Source, log_prior: Tensor, horizon: int) -> Predictor:
+    steps = torch.arange(horizon, device=log_prior.device)
+
+    def predict(batch: Batch) -> Tensor:
+        return log_prior + source.gaze_maps(network, batch.position.cpu().numpy(), steps)
+
+    return Predictor.of({"head": predict})
+
+
+class GazeTargets(NamedTuple):
+    steps: Tensor  # ahead: those that get a loss
+    crowd: Tensor
+
+
+class ActivityObjective(Objective):
+    """What both kinds share: which steps are drawn, and the validation."""
+
+    network: Any
+    log_prior: Tensor
+
+    def __init__(self, settings: ArmSettings, network: Any, source: Any, split: Split, tiers: list[Tier]) -> None:
+        super().__init__()
+        self.settings, self.network, self.source, self.split, self.tiers = settings, network, source, split, tiers
+        activity, self._device = settings.activity, source.group.device
+        self._reader, self.data_is_remote = SplitReader(split, self._device), split.store.folder.is_remote
+        self.score_name = "validation bits" if activity.heads == "gaze" else "validation top-1"
+        training = split.mask("train")
+        examples = [labelled_steps(tiers, number, training, activity.balance) for number in range(len(tiers))]
+        if activity.heads != "activity":
+            labelled = np.concatenate([positions for positions, _, _ in examples])
+            others = np.setdiff1d(windows_of(split, "train", activity.horizon).position, labelled)
+            examples.append((others, np.full((len(others), len(tiers)), NOT_CODED), np.ones(len(others))))
+            self.register_buffer("log_prior", fitted_prior(split))
+        self._positions, self._classes, weights = map(np.concatenate, zip(*examples, strict=True))
+        self._cumulative = weights.cumsum() / weights.sum()
+
+    def validate(self, network: Any) -> dict[str, float]:
+        """With both heads, top-1 chooses the weights, as it does for a classifier alone."""
+        activity, scores = self.settings.activity, {}
+        if activity.heads != "gaze":
+            positions, classes = validation_steps(self.tiers, self.split, self.settings.train.validation_windows)
+            sizes = [tier.trained for tier in self.tiers]
+            scores["top-1"] = top1(self.source.probabilities(network, "val", positions, sizes), classes)
+        if activity.heads != "activity":
+            windows = windows_of(self.split, "val", activity.horizon).scattered(_GAZE_VALIDATION_WINDOWS)
+            head, group = gaze_head_of(network, self.source, self.log_prior, activity.horizon), self.source.group
+            fits = fit_calibrations(head, {}, self._reader, windows, self.log_prior, activity.horizon, group)
+            scores["gaze bits"] = fits["head"].gain_bits
+        return {"score": next(iter(scores.values())), **scores}
+
+    def _gaze_targets(self, random: np.random.Generator, positions: np.ndarray) -> GazeTargets | None:
+        activity = self.settings.activity
+        if activity.heads == "activity":
+            return None
+        steps = to_device(spread_steps(0, activity.horizon, random), self._device)
+        return GazeTargets(steps, self._reader.targets(Windows.at(positions), activity.horizon).crowd[:, steps])
+
+
+class ClipBatch(NamedTuple):
+    clips: RawClips
+    classes: Tensor  # [batch, tiers]
+    noise: Tensor
+    gaze: GazeTargets | None
+
+
+class ClipObjective(ActivityObjective):
+    source: ClipSource
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.is_static = self.network.is_static
+
+    def sample(self, random: np.random.Generator, size: int, part: slice) -> ClipBatch:
+        drawn = draw_weighted(random, self._cumulative, size)[part]
+        ends, noise = self._positions[drawn], random.random((size, NOISE_SIZE), np.float32)[part]
+        classes, gaze = to_device(self._classes[drawn], self._device), self._gaze_targets(random, ends)
+        return ClipBatch(self.source.ending_at(ends), classes, to_device(noise, self._device), gaze)
+
+    def forward(self, batch: ClipBatch) -> dict[str, Loss]:
+        augmentation = Augmentation(batch.noise, self.settings.train)
+        clips = batch.clips.seen(augmentation)
+        if batch.gaze is None:
+            return class_losses(logits_of(self.network, clips), batch.classes, self.tiers)
+        logits, features = self.network.heads(clips)
+        losses = {} if logits is None else class_losses(logits, batch.classes, self.tiers)
+        log_prior = augmentation.moved(self.log_prior.expand(len(features), 1, -1, -1), "border")
+        log_maps = log_prior + self.network.gaze_maps(features, batch.gaze.steps)
+        return losses | {"gaze": gaze_loss(log_maps, augmentation.targets(batch.gaze.crowd))}
+
+
+class SequenceBatch(NamedTuple):
+    sequences: Sequences
+    classes: Tensor  # [batch, steps, tiers]
+    gaze: GazeTargets | None
+
+
+class SequenceObjective(ActivityObjective):
+    source: SequenceSource
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        split, stride = self.split, self.source.stride
+        is_taught = [split.mask("train") & (tier.class_at < tier.trained) for tier in self.tiers]
+        class_at = np.stack([tier.class_at for tier in self.tiers], 1).astype(np.int64)
+        self._class_at = np.where(np.stack(is_taught, 1), class_at, NOT_CODED)
+        self._readable = np.array([(steps.start, steps.stop) for steps in split.readable_ranges("train")])
+        half = max(2, round(1.5 * self.settings.activity.context_s * split.store.fps / stride)) * stride
+        self._offsets = np.arange(-half, half)
+        self._gaze_places = np.linspace(half, 2 * half - 1, _GAZE_PLACES).astype(np.int64)
+
+    def sample(self, random: np.random.Generator, size: int, part: slice) -> SequenceBatch:
+        centres = self._positions[draw_weighted(random, self._cumulative, size)[part]]
+        tempo = np.exp(random.uniform(-_TEMPO, _TEMPO, (size, 1)))[part]
+        positions = centres[:, None] + np.floor(tempo * self._offsets).astype(np.int64)
+        firsts, ends = self._readable[self._readable[:, 0].searchsorted(centres, "right") - 1].T
+        inside = positions.clip(firsts[:, None], ends[:, None] - 1)
+        classes = np.where((inside == positions)[..., None], self._class_at[inside], NOT_CODED)
+
+        gaze = self._gaze_targets(random, inside[:, self._gaze_places].ravel())
+        if gaze:
+            places = inside[:, self._gaze_places]
+            counts = (places == positions[:, self._gaze_places]) & (self.split.role_at[places] == TRAIN)
+            gaze.crowd[to_device(~counts.ravel(), self._device)] = torch.nan
+        return SequenceBatch(self.source.at(positions, firsts, ends), to_device(classes, self._device), gaze)
+
+    def forward(self, batch: SequenceBatch) -> dict[str, Loss]:
+        classes = batch.classes.flatten(0, 1)
+        if batch.gaze is None:
+            return class_losses(self.network(batch.sequences).flatten(0, 1), classes, self.tiers)
+        places = to_device(self._gaze_places, self._device)
+        logits, log_maps = self.network.with_gaze(batch.sequences, places, batch.gaze.steps)
+        losses = {}
+        if self.settings.activity.heads == "both":
+            losses = class_losses(logits.flatten(0, 1), classes, self.tiers)
+        return losses | {"gaze": gaze_loss(self.log_prior + log_maps, batch.gaze.crowd)}
