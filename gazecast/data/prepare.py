@@ -21,7 +21,7 @@ from gazecast.data.shard import SMALL, THUMBNAIL, Shard, Size, digest_of, write_
 from gazecast.data.store import MANIFEST, STORE_FORMAT, Manifest, Store
 
 DEFAULT_FPS = 12.0
-_READERS_VERSION = 3  # raised when the same files would be read differently
+_READERS_VERSION = 4  # raised when the same files would be read differently
 _WORTH_WORKERS_BYTES = 4e6
 _PARTS = ("shards", "gaze", "samples", "steps", "frames", "caches")
 _OWN_FILE = re.compile(r"([0-9a-f]{20})(-[\w-]+)?\.(arrow|json)|\.partial-[0-9a-f]{8}\.(arrow|json)")

@@ -70,6 +70,20 @@ def test_an_egtea_session_brings_its_actions_and_the_chosen_split(egtea_folder):
         read_one(egtea_folder, split="3")
 
 
+def test_egteas_verbs_and_first_nouns_are_further_tiers(egtea_folder):
+    write(egtea_folder / "verb_idx.txt", "Inspect/Read 1", "Take 3")
+    write(egtea_folder / "noun_idx.txt", "recipe 1", "cup 4", "bowl 5")
+    tested = {span.tier: span[:3] for span in read_one(egtea_folder).segments if span.split == "test"}
+    assert tested == {
+        "": (0.625, 1.375, "Take cup,bowl"),
+        "verb": (0.625, 1.375, "Take"),
+        "noun": (0.625, 1.375, "cup"),
+    }
+    write(egtea_folder / "noun_idx.txt", "recipe 1")
+    with pytest.raises(GazecastError, match=r"noun 4 of .* is not in noun_idx\.txt"):
+        read_one(egtea_folder)
+
+
 def test_cropped_clips_are_placed_by_their_frames_and_yield_shared_ones_to_the_test(egtea_folder):
     for clip in (TRAINING_CLIP, TEST_CLIP):
         video = write_video(egtea_folder / "cropped_clips" / SESSION / f"{clip}.mp4", 24, 24)
@@ -85,7 +99,7 @@ frame_ranges = st.tuples(st.integers(0, 40), st.integers(1, 20)).map(lambda pair
 
 @given(frame_ranges, st.lists(frame_ranges, max_size=4))
 def test_a_training_clip_keeps_exactly_the_frames_of_no_test_clip(frames, tested):
-    spans = egtea._own_spans(egtea._Clip(Span(0, 1), frames, "train"), tested)
+    spans = egtea._own_spans(egtea._Clip((), frames, "train"), tested)
     kept = [frames.start + frame for span in spans for frame in range(round(span.start_s * 24), round(span.end_s * 24))]
     assert spans and kept == sorted(set(frames).difference(*tested))
 

@@ -68,10 +68,35 @@ def test_one_boris_export_labels_every_video_and_its_times_run_on(folder):
     }
 
 
-def test_elan_needs_a_tier_and_follows_references(folder):
+def test_boris_modifiers_are_further_tiers(folder):
+    rows = ["0,take,cup,None,START", "0.25,take,lid,left,START", "0.5,take,cup,None,STOP", "1,take,lid,left,STOP"]
+    write(folder / "a.labels.csv", "Time,Behavior,Modifier #1,Modifier #2,Behavior type", *rows)
+    recording = read_one(folder)
+    assert set(recording.segments) == {
+        Span(0, 0.5, "take"),
+        Span(0, 0.5, "cup", "modifier 1"),
+        Span(0.25, 1, "take"),
+        Span(0.25, 1, "lid", "modifier 1"),
+        Span(0.25, 1, "left", "modifier 2"),
+    }
+    assert recording.remarks == ("modifiers were read as further tiers: modifier 1, modifier 2",)
+
+
+def test_elans_only_tier_is_unnamed_and_empty_annotations_are_no_class(folder):
+    write(
+        folder / "a.eaf", ELAN.partition('<TIER TIER_ID="noun">')[0], '<TIER TIER_ID="default"/></ANNOTATION_DOCUMENT>'
+    )
+    assert read_one(folder).segments == (Span(0.25, 0.75, "pour"),)
+    write(folder / "a.eaf", ELAN.replace("pour", " "))
+    recording = read_one(folder)
+    assert recording.segments == (Span(0.25, 0.75, "milk", "noun"),) and "without a value" in recording.remarks[0]
+
+
+def test_elan_gives_every_tier_or_the_chosen_one_and_follows_references(folder):
     write(folder / "a.eaf", ELAN)
+    assert read_one(folder).segments == (Span(0.25, 0.75, "milk", "noun"), Span(0.25, 0.75, "pour", "verb"))
     with pytest.raises(GazecastError, match="tier= from verb, noun"):
-        read_one(folder)
+        read_one(folder, tier="hand")
     verbs = read_one(folder, tier="verb")
     assert (verbs.segments, verbs.remarks) == (
         (Span(0.25, 0.75, "pour"),),

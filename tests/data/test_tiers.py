@@ -54,7 +54,8 @@ def test_egteas_splits_are_those_of_its_lists(real_data, tmp_path):
         archive.extractall(tmp_path, filter="data")
     split = split_of(tmp_path, validation="train")
     names = tuple(shard.name for shard in split.store.shards)
-    (tier,) = tiers_of(split, background=True)
+    tier, nouns, verbs = tiers_of(split, background=True)
+    assert len(verbs.classes) <= 19 < len(nouns.classes) <= 53 and len(verbs.segments["test"].classes) == 655
     listed = {
         role: sum(
             line.startswith(names) for line in next(tmp_path.rglob(f"{role}_split1.txt")).read_text().splitlines()

@@ -14,6 +14,7 @@ from gazecast.data.video.reader import probe
 
 _MEDIA = ("media_file_name", "media_file_path", "media_file")
 _TOTALS = ("total_length", "total_duration")
+_MODIFIERS = tuple(f"modifier_{number}" for number in range(1, 33))
 _COLUMNS = (
     "observation_id",
     "subject",
@@ -25,6 +26,8 @@ _COLUMNS = (
     "time",
     *_MEDIA,
     *_TOTALS,
+    *_MODIFIERS,
+    "modifiers",
 )
 
 
@@ -50,23 +53,43 @@ def read_boris(path: Path, video: Path, observation: str | None, subject: str | 
     kind = "status" if "status" in table else "behavior_type"
     points = table.holds(kind, "point") if kind in table else np.zeros(len(table), bool)
     table = table.where(~points)
+    labels = _labels(table)
     if "stop_s" in table:
-        spans = list(
-            map(Span, table.numbers("start_s").tolist(), table.numbers("stop_s").tolist(), table.text("behavior"))
-        )
+        events = list(zip(table.numbers("start_s").tolist(), table.numbers("stop_s").tolist(), labels, strict=True))
     elif kind in table:
-        marks = zip(
-            table.numbers("time").tolist(), table.text("behavior"), table.holds(kind, "start").tolist(), strict=True
-        )
-        spans, unpaired = paired(sorted(marks))
+        marks = zip(table.numbers("time").tolist(), labels, table.holds(kind, "start").tolist(), strict=True)
+        events, unpaired = paired(sorted(marks))
         if unpaired:
-            raise GazecastError(f"{path}: the starts and stops of {unpaired[0]!r} do not pair up")
+            raise GazecastError(f"{path}: the starts and stops of {unpaired[0][0]!r} do not pair up")
     else:
         raise GazecastError(f"{path}: tabular events need the column Status or Behavior type")
+    spans = [
+        Span(first_s, last_s, label, f"modifier {number}" if number else "")
+        for first_s, last_s, own in events
+        for number, label in enumerate(own)
+        if label
+    ]
     inside = (span for span in checked_spans(path, spans) if span.end_s > start_s and span.start_s < end_s)
-    spans = [Span(max(span.start_s - start_s, 0), min(span.end_s, end_s) - start_s, span.label) for span in inside]
-    remarks = (f"left out {points.sum()} point event(s)",) if points.any() else ()
-    return Coding(tuple(spans), remarks)
+    spans = [
+        span._replace(start_s=max(span.start_s - start_s, 0), end_s=min(span.end_s, end_s) - start_s) for span in inside
+    ]
+    remarks = [f"left out {points.sum()} point event(s)"] if points.any() else []
+    if tiers := sorted({span.tier for span in spans} - {""}):
+        remarks.append(f"modifiers were read as further tiers: {', '.join(tiers)}")
+    return Coding(tuple(spans), tuple(remarks))
+
+
+def _labels(table: TextTable) -> list[tuple[str, ...]]:
+    """Each event's behaviour and then its modifiers, which older versions join in one cell."""
+    if "modifiers" in table:
+        modifiers = [cell.split("|") for cell in table.text("modifiers")]
+    else:
+        columns = [table.text(column) for column in _MODIFIERS if column in table]
+        modifiers = [[column[row] for column in columns] for row in range(len(table))]
+    return [
+        (behaviour, *("" if modifier == "None" else modifier for modifier in own))
+        for behaviour, own in zip(table.text("behavior"), modifiers, strict=True)
+    ]
 
 
 def _narrowed(table: TextTable, column: str, option: str, wanted: str | None) -> TextTable:

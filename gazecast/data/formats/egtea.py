@@ -18,10 +18,11 @@ from gazecast.data.video.reader import VIDEO_SUFFIXES
 _SESSION = r"O?P\d+-R\d+-[a-z]+"
 GAZE_FILE = rf"({_SESSION})(?:-GazeData)?\.txt"
 _CLIP = re.compile(rf"({_SESSION})-(\d+)-(\d+)-F(\d+)-F(\d+)", re.IGNORECASE)
+_INDEX_BY_TIER = {"": "action_idx.txt", "verb": "verb_idx.txt", "noun": "noun_idx.txt"}  # as a split's line has them
 
 
 class _Clip(NamedTuple):
-    action: Span  # in the session's time
+    segments: tuple[Span, ...]  # the action in each tier, in the session's time
     frames: range  # of the cropped file, which is wider than the action
     split: str
 
@@ -34,7 +35,7 @@ def find(tree: Tree, options: Options) -> Iterator[Source]:
     listed, cropped = _listed_clips(tree, number), defaultdict(list)
     for video in [tree.given_video] if tree.given_video else tree.files:
         if video.suffix.lower() in VIDEO_SUFFIXES and (match := _CLIP.fullmatch(video.stem)):
-            cropped[match[1].lower()].append((video, _clip(match, "", "")))
+            cropped[match[1].lower()].append((video, _clip(match, {"": ""}, "")))
 
     for gaze, match in sessions:
         session, key = match[1], match[1].lower()
@@ -59,9 +60,7 @@ def _shared_sessions_note(number: str) -> str:
 
 def _listed_clips(tree: Tree, number: str) -> dict[str, dict[str, _Clip]]:
     """The clips of a split by session and clip name, both in lower case."""
-    index = tree.one("action_idx.txt")
-    lines = read_text(index).splitlines() if index else []
-    actions = {action: name.strip() for name, _, action in (line.strip().rpartition(" ") for line in lines)}
+    names = {tier: _names_by_number(index) for tier, file in _INDEX_BY_TIER.items() if (index := tree.one(file))}
     clips: dict[str, dict[str, _Clip]] = defaultdict(dict)
     for split, path in _split_files(tree, number).items():
         for line in read_text(path).splitlines():
@@ -70,12 +69,20 @@ def _listed_clips(tree: Tree, number: str) -> dict[str, dict[str, _Clip]]:
             match = _CLIP.fullmatch(fields[0])
             if not match or len(fields) < 2:
                 raise GazecastError(f"{path}: expected a clip's name and its action's number, not {line[:100]!r}")
-            if index and fields[1] not in actions:
-                raise GazecastError(f"{path}: action {fields[1]} of {fields[0]} is not in {index.name}")
-            clips[match[1].lower()][fields[0].lower()] = _clip(
-                match, actions.get(fields[1], f"action {fields[1]}"), split
-            )
+            labels = {"": f"action {fields[1]}"}
+            for (tier, file), label_number in zip(_INDEX_BY_TIER.items(), fields[1:], strict=False):
+                if tier not in names:
+                    continue
+                if label_number not in names[tier]:
+                    raise GazecastError(f"{path}: {tier or 'action'} {label_number} of {fields[0]} is not in {file}")
+                labels[tier] = names[tier][label_number]
+            clips[match[1].lower()][fields[0].lower()] = _clip(match, labels, split)
     return clips
+
+
+def _names_by_number(index: Path) -> dict[str, str]:
+    lines = (line.strip().rpartition(" ") for line in read_text(index).splitlines())
+    return {number: name.strip() for name, _, number in lines}
 
 
 def _split_files(tree: Tree, number: str) -> dict[str, Path]:
@@ -88,9 +95,10 @@ def _split_files(tree: Tree, number: str) -> dict[str, Path]:
     return files
 
 
-def _clip(name: re.Match[str], label: str, split: str) -> _Clip:
+def _clip(name: re.Match[str], label_by_tier: dict[str, str], split: str) -> _Clip:
     start_ms, end_ms, first, last = map(int, name.groups()[1:])
-    return _Clip(Span(start_ms / 1000, end_ms / 1000, label, split=split), range(first, last + 1), split)
+    segments = tuple(Span(start_ms / 1000, end_ms / 1000, label, tier, split) for tier, label in label_by_tier.items())
+    return _Clip(segments, range(first, last + 1), split)
 
 
 def _own_spans(clip: _Clip, tested: list[range]) -> tuple[Span, ...]:
@@ -107,16 +115,16 @@ def _own_spans(clip: _Clip, tested: list[range]) -> tuple[Span, ...]:
 def _read_session(name: str, gaze: Path, video: Path | None, clips: list[_Clip], notes: list[str]) -> Recording:
     return replace(
         _described(read_begaze(name, gaze, video), notes),
-        segments=tuple(sorted(clip.action for clip in clips)),
+        segments=tuple(sorted(span for clip in clips for span in clip.segments)),
         split_spans=tuple(sorted(Span(clip.frames.start / FPS, clip.frames.stop / FPS, clip.split) for clip in clips)),
     )
 
 
 def _read_clip(name: str, gaze: Path, video: Path, clip: _Clip, spans: tuple[Span, ...], notes: list[str]) -> Recording:
     offset_s = clip.frames.start / FPS
-    action = clip.action._replace(start_s=clip.action.start_s - offset_s, end_s=clip.action.end_s - offset_s)
+    segments = (span._replace(start_s=span.start_s - offset_s, end_s=span.end_s - offset_s) for span in clip.segments)
     recording = _described(read_begaze(name, gaze, video, clip.frames), notes)
-    return replace(recording, segments=(action,), split_spans=spans)
+    return replace(recording, segments=tuple(segments), split_spans=spans)
 
 
 def _described(recording: Recording, notes: list[str]) -> Recording:

@@ -1,5 +1,6 @@
-"""ELAN's `.eaf` files. One tier holds the labels."""
+"""ELAN's `.eaf` files."""
 
+from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -9,26 +10,32 @@ from gazecast.data.recording import Span
 
 
 def read_elan(path: Path, tier: str | None) -> Coding:
+    """Every tier under its name. One that is picked, or is the only one, is unnamed."""
     with parsing(path, "an ELAN file"):
         root = ElementTree.parse(path).getroot()
         tiers = {element.attrib["TIER_ID"]: element.findall("ANNOTATION/*") for element in root.iter("TIER")}
-        used = [name for name, annotations in tiers.items() if annotations]
-        annotations = tiers[picked(path, "tier", tier, list(tiers) if tier else used or list(tiers))]
+        if tier:
+            names = [picked(path, "tier", tier, list(tiers))]
+        else:
+            names = [name for name, annotations in tiers.items() if annotations or name != "default"]
         # ELAN's time 0 lies at this point of the video.
         media = sorted(root.iter("MEDIA_DESCRIPTOR"), key=lambda file: "video" not in file.get("MIME_TYPE", ""))
         origin_ms = float(media[0].get("TIME_ORIGIN", 0)) if media else 0
         slots = {slot.attrib["TIME_SLOT_ID"]: slot.get("TIME_VALUE") for slot in root.iter("TIME_SLOT")}
         by_id = {annotation.attrib["ANNOTATION_ID"]: annotation for members in tiers.values() for annotation in members}
 
-        spans = []
-        for annotation in annotations:
-            timed = _timed_ancestor(annotation, by_id)
-            start, end = slots[timed.attrib["TIME_SLOT_REF1"]], slots[timed.attrib["TIME_SLOT_REF2"]]
-            if start and end:
+        spans, lacking = [], Counter[str]()
+        for name in names:
+            for annotation in tiers[name]:
+                timed = _timed_ancestor(annotation, by_id)
+                start, end = slots[timed.attrib["TIME_SLOT_REF1"]], slots[timed.attrib["TIME_SLOT_REF2"]]
                 label = annotation.findtext("ANNOTATION_VALUE", "").strip()
-                spans.append(Span((float(start) + origin_ms) / 1000, (float(end) + origin_ms) / 1000, label))
-    untimed = len(annotations) - len(spans)
-    remarks = (f"left out {untimed} annotation(s) without a time",) if untimed else ()
+                if start and end and label:
+                    start_s, end_s = (float(start) + origin_ms) / 1000, (float(end) + origin_ms) / 1000
+                    spans.append(Span(start_s, end_s, label, name if len(names) > 1 else ""))
+                else:
+                    lacking["value" if start and end else "time"] += 1
+    remarks = tuple(f"left out {count} annotation(s) without a {what}" for what, count in lacking.items())
     return Coding(checked_spans(path, spans), remarks)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gazecast.data.formats.spans import Coding, paired
+from gazecast.data.recording import Span
 
 _STARTS = ("begin", "start", "onset")
 _EDGE = "(?P<edge>begin|start|onset|end|stop|offset)"
@@ -23,4 +24,4 @@ def paired_events(times_s: np.ndarray, names: Sequence[str]) -> Coding:
             marks.append((time_s, match["label"], match["edge"].lower() in _STARTS))
     spans, unpaired = paired(marks)
     remark = f"{len(unpaired)} event(s) mark no segment, as they lack a partner: {', '.join(sorted(set(unpaired))[:5])}"
-    return Coding(tuple(sorted(spans)), (remark,) if unpaired else ())
+    return Coding(tuple(sorted(Span(*span) for span in spans)), (remark,) if unpaired else ())

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from gazecast.core.errors import GazecastError
 from gazecast.data.recording import Span
+
+Label = TypeVar("Label")
 
 
 class Coding(NamedTuple):
@@ -35,15 +37,15 @@ def checked_spans(path: Path, spans: Iterable[Span]) -> tuple[Span, ...]:
     return tuple(ordered)
 
 
-def paired(marks: Iterable[tuple[float, str, bool]]) -> tuple[list[Span], list[str]]:
-    """Join `(time, label, starts)` marks, in time order, into spans. Also the labels of marks that found no partner."""
+def paired(marks: Iterable[tuple[float, Label, bool]]) -> tuple[list[tuple[float, float, Label]], list[Label]]:
+    """Join `(time, label, starts)` marks, in time order, into `(start, end, label)`. Also the labels left over."""
     spans, unpaired = [], []
-    started: dict[str, float] = {}
+    started: dict[Label, float] = {}
     for time_s, label, starts in marks:
         if starts == (label in started):
             unpaired.append(label)
         if starts:
             started[label] = time_s
         elif label in started:
-            spans.append(Span(started.pop(label), time_s, label))
+            spans.append((started.pop(label), time_s, label))
     return spans, unpaired + list(started)
