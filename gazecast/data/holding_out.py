@@ -1,7 +1,7 @@
 """Deciding a split. It follows from the data alone, and so is the same for every model."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -100,7 +100,7 @@ def _listed_roles(shard: Shard, fps: float) -> np.ndarray:
     if not shard.split_spans:
         return np.full(shard.steps, CODES[shard.split or "train"])
     # Between the listed clips of a session lies context. A cropped clip has only lost steps to other clips.
-    roles = np.full(shard.steps, CONTEXT if len(shard.segments) > 1 else EXCLUDED)
+    roles = np.full(shard.steps, CONTEXT if len({span[:2] for span in shard.segments}) > 1 else EXCLUDED)
     for span in sorted(shard.split_spans, key=lambda span: CODES[span.label]):
         roles[steps_in(span, fps)] = CODES[span.label]
     return roles
@@ -127,6 +127,28 @@ def choose(sizes: Mapping[str, int], wanted: float) -> list[str]:
             chosen.append(name)
             total += sizes[name]
     return chosen or [min(sizes, key=lambda name: sizes[name])]
+
+
+def choose_of_each_class(
+    classes: Mapping[str, Counter[str]], share: float, kept: list[str], free: Iterable[str]
+) -> list[str]:
+    """To the `kept` groups, add `free` ones until each class has given its share of clips, but never all of them."""
+    total: Counter[str] = Counter()
+    for counts in classes.values():
+        total.update(counts)
+    chosen, taken = dict.fromkeys(kept), sum((classes[name] for name in kept), Counter[str]())
+    groups_with = defaultdict(list)
+    for name in sorted(free, key=key_of):
+        for label in classes[name]:
+            groups_with[label].append(name)
+    for label in sorted(total, key=lambda label: (total[label], label)):
+        for name in groups_with[label]:
+            is_wanted = not taken[label] or taken[label] + classes[name][label] / 2 <= share * total[label]
+            leaves_some = all(taken[other] + count < total[other] for other, count in classes[name].items())
+            if is_wanted and leaves_some and name not in chosen:
+                chosen[name] = None
+                taken.update(classes[name])
+    return list(chosen)
 
 
 def hold_out_late_stretch(store: Store, role_at: np.ndarray, recording: int, role: int) -> None:
@@ -172,7 +194,7 @@ class _Plan:
 
     def hold_out_fold(self) -> None:
         """Deal whole subjects, else whole recordings, into equally long folds, and test on one."""
-        count, sizes, strata = int(self.data.folds or 0), self._training_sizes(), self._strata()
+        count, sizes, strata = int(self.data.folds or 0), self._training_sizes(), self._strata(by_class=True)
         rank = {index: number for number, stratum in enumerate(strata) for index in stratum}
         for unit, groups, linked in self._groupings(sorted(rank)):
             if len(groups) < count:
@@ -245,6 +267,9 @@ class _Plan:
         kept = [name for name, own in groups.items() if any(precedent.roles.get(index) == role for index in own)]
         kept = [name for name in kept if role == VAL or name not in seen][: len(groups) - 1]
         free = {name: size for name, size in size_of.items() if name not in seen and name not in kept}
+        if any(shard.folder_class for shard in self.store.shards):
+            classes = {name: Counter(self.store.shards[i].folder_class for i in own) for name, own in groups.items()}
+            return choose_of_each_class(classes, HELD_OUT_SHARE[role], kept, free or (size_of if role == VAL else {}))
         missing = wanted - sum(size_of[name] for name in kept)
         if kept and (missing < wanted / 2 or len(free) < 2):
             return kept
@@ -285,13 +310,14 @@ class _Plan:
         shard = self.store.shards[recording]
         return shard.subject if unit == "subject" and shard.subject else shard.name
 
-    def _strata(self) -> list[list[int]]:
+    def _strata(self, by_class: bool = False) -> list[list[int]]:
         """The training recordings by what they hold, the richest first."""
         strata = defaultdict(list)
         for index in np.flatnonzero(self._training_sizes()).tolist():
-            if any((contents := _contents(self.store.shards[index]))[:2]):
-                strata[contents].append(index)
-        return [strata[contents] for contents in sorted(strata, key=lambda each: (sum(each), each), reverse=True)]
+            shard = self.store.shards[index]
+            if any((contents := _contents(shard))[:2]):
+                strata[sum(contents), contents, shard.folder_class if by_class else ""].append(index)
+        return [strata[key] for key in sorted(strata, reverse=True)]
 
     def _training_sizes(self) -> np.ndarray:
         return np.bincount(self.store.recording_at[self.role_at == TRAIN], minlength=len(self.store.shards))

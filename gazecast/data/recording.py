@@ -117,6 +117,7 @@ class Recording:
     segments: tuple[Span, ...] = ()  # actions; an empty label marks a stretch that is only listed
     coded: Span | None = None  # the time that was coded, where the user has said
     codes_gaps: bool = True  # false in a data set that lists only some of the actions
+    folder_class: str = ""  # of a clip that its folder labels
     holes: tuple[Span, ...] = ()  # when nothing was recorded
     side_files: Mapping[str, Path] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # caveats that every table on this data repeats

@@ -55,6 +55,7 @@ class Shard:
     coded: Span | None = None
     codes_gaps: bool | None = None
     kept_size: Size | None = None  # of the largest frames in the store, which stand in for the video
+    folder_class: str = ""
 
     @classmethod
     def from_json(cls, fields: Any) -> "Shard":
@@ -206,6 +207,7 @@ def write_shard(recording: Recording, store: Folder, key: str, fps: float, files
         aligned_digest=digest_of(aligned),
         coded=recording.coded,
         codes_gaps=recording.codes_gaps,
+        folder_class=recording.folder_class,
     )
     if video_key:
         _write_arrow(store, shard.steps_file, {"frame": shown})

@@ -10,6 +10,7 @@ from pathlib import Path
 from gazecast.core.errors import GazecastError
 from gazecast.data.files import parsing
 from gazecast.data.formats import labels, plain
+from gazecast.data.formats.class_folders import classed
 from gazecast.data.formats.look_alikes import refuse_look_alike
 from gazecast.data.formats.sheet import SHEET, SheetRow, sheet_rows, unknown_columns
 from gazecast.data.formats.source import Finder, Format, Options, Source, choice
@@ -61,6 +62,7 @@ def survey(root: Path, options: Options) -> tuple[list[Source], list[str]]:
         raise GazecastError(f"{root}: no such folder or file")
     tree = Tree(root)
     found = _recognise(tree, options) if root.is_dir() else _recognise_file(tree, options, root)
+    has_gaze = bool(found)
     if options.get("format", "plain") == "plain":
         found += [(plain.FORMAT, source) for source in _without_gaze(tree, root, found)]
     if not found:
@@ -69,7 +71,10 @@ def survey(root: Path, options: Options) -> tuple[list[Source], list[str]]:
     _check_options(options, [format for format, _ in found])
     sources = sorted((source for _, source in found), key=lambda source: source.name)
     rows = _rows_of(tree, sources, complete=root.is_dir() and "format" not in options)
-    completed = map(partial(_completed, options=options), sources, rows, labels.label_files(tree, sources))
+    label_files = labels.label_files(tree, sources)
+    if not has_gaze and not any(label_files):
+        sources = classed(sources)
+    completed = map(partial(_completed, options=options), sources, rows, label_files)
     return list(completed), unknown_columns(tree)
 
 
