@@ -2,9 +2,10 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,12 @@ from gazecast.core.settings import describe_invalid
 from gazecast.core.storage import Address, Folder
 from gazecast.data.align import covered_steps
 from gazecast.data.shard import SMALL, Shard, Size, size_name
-from gazecast.data.tracks import Track, write_track
+from gazecast.data.tracks import Track, map_track, write_track
 
 MANIFEST = "store.json"
 STORE_FORMAT = 2
 _LARGE_BYTES = 200e6
+_PART = 512  # arrays of a cache, which is the most work that an interruption loses
 
 log = logging.getLogger(__name__)
 
@@ -142,23 +144,47 @@ class Store:
         key: Callable[[int], str],
         shape: tuple[int, ...],
         dtype: DTypeLike,
-        make: Callable[[int], Iterable],
+        make: Callable[[int, int], Iterable],
         stride: int = 1,
     ) -> Track:
-        """An array a step, which `make` yields once for each recording. `key` names all else than the video in it."""
+        """An array every `stride` steps. `key` names all else than the video in it.
+
+        `make` yields those of a recording, leaving out so many at its start as an interrupted process has kept.
+        """
 
         def locate(index: int) -> Path:
             shard = self.shards[index]
-            return self._cached(
-                f"{shard.video_key or shard.key}-{key(index)}", partial(make, index), shape, dtype, stride
-            )
+            stem = f"{shard.video_key or shard.key}-{key(index)}"
+            if self.folder.exists(_cache_file(stem)):
+                return self.folder.local(_cache_file(stem))
+            parts = [_cache_file(f"{stem}-from-{first}") for first in range(0, shard.steps // stride + 1, _PART)]
+            arrays = partial(self._kept_in_parts, parts, partial(make, index), shape, dtype)
+            path = self._cached(stem, arrays, shape, dtype, stride)
+            for part in filter(self.folder.exists, parts):
+                self.folder.delete(part)
+            return path
 
         return Track(self.starts, locate, shape, dtype, stride)
+
+    def _kept_in_parts(
+        self, parts: list[str], make: Callable[[int], Iterable], shape: tuple[int, ...], dtype: DTypeLike
+    ) -> Iterator[np.ndarray]:
+        kept = list(takewhile(self.folder.exists, parts))
+        for chunks in [map_track(self.folder.local(part)) for part in kept]:
+            yield from chain(*chunks)
+        remaining = iter(make(len(kept) * _PART))
+        for part in parts[len(kept) :]:
+            arrays = list(islice(remaining, _PART))
+            if len(arrays) == _PART:
+                with self.folder.writing(part) as path:
+                    write_track(path, arrays, shape, dtype)
+            yield from arrays
+        yield from remaining
 
     def _cached(
         self, stem: str, make: Callable[[], Iterable], shape: tuple[int, ...], dtype: DTypeLike, stride: int = 1
     ) -> Path:
-        name = f"caches/{stem}.arrow"
+        name = _cache_file(stem)
         if not self.folder.exists(name):
             size = self.steps / stride * math.prod(shape) * np.dtype(dtype).itemsize
             if size > _LARGE_BYTES and shape not in self._announced:
@@ -183,3 +209,7 @@ class Store:
             index = start + gaze.observer.astype(np.int64) * shard.steps + gaze.step
             xy[index], events[index] = gaze.xy, gaze.event
         return xy, events
+
+
+def _cache_file(stem: str) -> str:
+    return f"caches/{stem}.arrow"

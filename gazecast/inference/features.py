@@ -43,8 +43,8 @@ def fit_encoder(encoder: PretrainedEncoder, store: Store, positions: np.ndarray)
 def feature_track(encoder: PretrainedEncoder, store: Store) -> Track:
     """A gaze model's features, at every step."""
 
-    def encode(index: int) -> Iterator[np.ndarray]:
-        for batch in _batches(_frames(store, index, "Encoding", _SIZE, np.arange(store.lengths[index]))):
+    def encode(index: int, done: int) -> Iterator[np.ndarray]:
+        for batch in _batches(_frames(store, index, "Encoding", _SIZE, np.arange(done, store.lengths[index]))):
             with torch.no_grad():
                 features = encoder(torch.from_numpy(batch).to(encoder.offset.device))
             yield from features.cpu().numpy()
@@ -66,10 +66,10 @@ class TokenTracks:
     def of_frames(self, side: int, without_blocks: int) -> Track:
         load = cache(self.load_encoder)
 
-        def encode(index: int) -> Iterator[np.ndarray]:
+        def encode(index: int, done: int) -> Iterator[np.ndarray]:
             encoder = load(without_blocks)
             size = encoder.frame_size(self.store.shards[index].aspect, side)
-            for batch in _batches(self._clips(encoder, index, "Encoding", size)):
+            for batch in _batches(self._clips(encoder, index, done, "Encoding", size)):
                 yield from encoder(batch, self.device)
 
         key = f"tokens-{self.described['digest']}-{side}-{self.stride}-{without_blocks}"
@@ -81,11 +81,11 @@ class TokenTracks:
         def places(index: int) -> np.ndarray:
             return places_at(self.store.starts[index] + self._steps(index))
 
-        def encode(index: int) -> Iterator[np.ndarray]:
+        def encode(index: int, done: int) -> Iterator[np.ndarray]:
             encoder, aspect = self.load_encoder(0), self.store.shards[index].aspect
             pixels = encoder.frame_size(1, side)[0]
-            clips = self._clips(encoder, index, "Encoding crops of", size_to_crop(aspect, pixels))
-            crops = (cropped(clip, place, pixels) for clip, place in zip(clips, places(index), strict=True))
+            clips = self._clips(encoder, index, done, "Encoding crops of", size_to_crop(aspect, pixels))
+            crops = (cropped(clip, place, pixels) for clip, place in zip(clips, places(index)[done:], strict=True))
             for batch in _batches(crops):
                 yield from summarised(encoder(batch, self.device))
 
@@ -97,22 +97,24 @@ class TokenTracks:
     def _steps(self, index: int) -> np.ndarray:
         return np.arange(0, self.store.lengths[index], self.stride)
 
-    def _clips(self, encoder: TokenEncoder, index: int, doing: str, size: Size) -> Iterator[np.ndarray]:
+    def _clips(self, encoder: TokenEncoder, index: int, done: int, doing: str, size: Size) -> Iterator[np.ndarray]:
         """Each frame is decoded once. A clip at the start repeats the first."""
-        clips = (self._steps(index)[:, None] - encoder.window.frame_lags(self.store.fps)).clip(0)
-        wanted, kept, done = np.unique(clips), {}, 0
+        clips = (self._steps(index)[done:, None] - encoder.window.frame_lags(self.store.fps)).clip(0)
+        wanted, kept, due = np.unique(clips), {}, 0
         for step, frame in zip(wanted.tolist(), _frames(self.store, index, doing, size, wanted), strict=True):
             kept[step] = frame
-            if step == clips[done, -1]:
-                yield np.stack([kept[each] for each in clips[done]])
-                kept = {each: kept[each] for each in kept if each >= clips[done, 0]}
-                done += 1
+            if step == clips[due, -1]:
+                yield np.stack([kept[each] for each in clips[due]])
+                kept = {each: kept[each] for each in kept if each >= clips[due, 0]}
+                due += 1
 
 
 def motion_track(store: Store) -> Track:
-    def measure(index: int) -> Iterator[np.ndarray]:
-        size, steps = motion_frame_size(store.shards[index].aspect), np.arange(store.lengths[index])
-        return map(MotionMeter(store.fps), _frames(store, index, "Measuring motion in", size, steps))
+    def measure(index: int, done: int) -> Iterator[np.ndarray]:
+        first = max(0, done - 1)  # for the frame before
+        size, steps = motion_frame_size(store.shards[index].aspect), np.arange(first, store.lengths[index])
+        frames = _frames(store, index, "Measuring motion in", size, steps)
+        return islice(map(MotionMeter(store.fps), frames), done - first, None)
 
     return store.cache(lambda _: "motion", (MOTION_SIZE,), np.float16, measure)
 

@@ -91,8 +91,10 @@ class AnticipatedGaze:
             return f"anticipated-{key_of(model, room.tobytes())}"
 
         @torch.no_grad()
-        def anticipate(index: int) -> Iterator[np.ndarray]:
-            for part in np.split(positions_of(index), range(size, store.lengths[index], size)):
+        def anticipate(index: int, done: int) -> Iterator[np.ndarray]:
+            positions = positions_of(index)
+            for first in range(done, store.lengths[index], size):
+                part = positions[first : first + size]
                 batch = self._reader.gatherer.gather(Windows.at(part), split.context_before(part))
                 yield from coarse(self._maps(batch)).cpu().numpy()
 

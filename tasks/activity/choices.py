@@ -41,7 +41,7 @@ def suited_defaults(store: Store, settings: ArmSettings, named: Set[str]) -> dic
     steps = max(_LEAST_STEPS, round(_STEPS_A_MINUTE * sum(coded_s) / 60))
     return {
         "activity.backbone": DEFAULT_BACKBONE,
-        "activity.centred": bool(np.median(coded_s) >= _LEAST_CENTRED_S),
+        "activity.centred": settings.activity.is_causal or bool(np.median(coded_s) >= _LEAST_CENTRED_S),
         "train.steps": steps,
         "train.batch_size": 16,  # sequences, each with many labelled steps
         "train.optimiser": "adam",

@@ -39,10 +39,10 @@ class Comparison(VariantsRecipe[ComparisonSettings]):
         return updated(ComparisonSettings(), Classifier().defaults(model).model_dump())
 
     def defaults_for(self, store: Store, settings: ComparisonSettings, named: Set[str]) -> dict[str, Any]:
-        suited = Classifier().defaults_for(store, settings.of_arm(), named)
-        if suited and settings.activity.joint:  # as a gaze head needs it, and so what that is compared with
-            suited |= {"activity.causal": True, "activity.refit": False}
-        return suited
+        # What a gaze head needs also holds for the arm that it is compared with.
+        alike = {"activity.causal": True, "activity.refit": False} if settings.activity.joint else {}
+        suited = Classifier().defaults_for(store, updated(settings.of_arm(), alike), named)
+        return suited | alike if suited else {}
 
     def inherited(self, earlier: Run) -> dict[str, Any]:
         is_comparison = earlier.description.task == self.task

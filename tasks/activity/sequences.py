@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gazecast.core.devices import to_device
+from gazecast.core.devices import CPU, to_device
 from gazecast.core.distributed import ProcessGroup
 from gazecast.core.runs import Run
 from gazecast.data.batches import DeviceTrack
@@ -33,7 +33,7 @@ class SequenceSource:
         self.split, self.group, self.stride = split, group, settings.appearance_stride(store.fps)
         self._settings, self._place = settings, description["fixed_gaze"]
         self._clip_span = round(description["backbone"]["clip_s"] * store.fps)
-        self._anticipated = DeviceTrack(anticipated, store, device) if anticipated else None
+        self._anticipated = anticipated
         self._load_encoder = partial(encoder_of, run, settings.backbone)
         tracks = TokenTracks(store, self._load_encoder, description["backbone"], self.stride, device)
         self._token_tracks = [tracks.of_frames(settings.frame_side, settings.tuned_blocks)]
@@ -71,7 +71,7 @@ class SequenceSource:
         if self._motion:
             motion = self._motion(positions)
             motion[to_device(positions == firsts, device)] = 0  # as it comes from the frame before
-        gaze_maps = None if self._settings.gaze == "none" else self._maps_at(positions)
+        gaze_maps = None if self._settings.gaze == "none" else to_device(self._maps_at(positions).numpy(), device)
         return Sequences(tokens, has_tokens, motion, gaze_maps, to_device(present, device), scene)
 
     @torch.no_grad()
@@ -117,12 +117,12 @@ class SequenceSource:
         return gflop / self.stride
 
     def _maps_at(self, positions: np.ndarray) -> Tensor:
-        device = self.group.device
+        """On the CPU, so that every process rounds a crop's place alike."""
         if self._anticipated:
-            return self._anticipated(positions)[..., 0, :, :].float()
+            return torch.from_numpy(self._anticipated.take(positions)[..., 0, :, :]).float()
         if self._settings.gaze == "true":
-            return drawn_gaze(to_device(self.split.store.crowd_at(positions), device), SIGMA_ON_TOKENS)
-        return constant_maps(self._place, positions.shape, device)
+            return drawn_gaze(torch.from_numpy(self.split.store.crowd_at(positions)), SIGMA_ON_TOKENS)
+        return constant_maps(self._place, positions.shape, CPU)
 
     def _encoded_at(self, positions: np.ndarray) -> np.ndarray:
         """The latest steps that have tokens of their own."""

@@ -29,9 +29,8 @@ def train(data, out, backbone, steps, settings=(), **arguments):
 def probabilities_on(run, data):
     """With every step of the data as a test step."""
     store = gazecast.prepare(data, settings={"data.fps": 12})
-    return Recogniser(main_arm(run), Split.from_roles(store, np.full(store.steps, TEST)), tiny.ALONE).recognise("test")[
-        0
-    ]
+    split = Split.from_roles(store, np.full(store.steps, TEST))
+    return Recogniser(main_arm(run), split, tiny.ALONE).recognise("test")[0]
 
 
 def write_recording(folder, name, frames, labels, gaze=None, fps=12):

@@ -1,6 +1,7 @@
 """Activity on frozen features. The backbones are tiny and untrained, so motion and colour must do."""
 
 import shutil
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -8,6 +9,8 @@ import pytest
 import gazecast
 from gazecast import GazecastError
 from gazecast.core.runs import Run
+from gazecast.data import store as store_module
+from gazecast.data.store import Store
 from gazecast.data.video.reader import decode
 from gazecast.training.requests import new_job
 from tasks.activity import sequences
@@ -248,6 +251,40 @@ def test_gaze_and_activity_learn_on_one_trunk(dots, backbone, tmp_path):
     assert list(rows) == ["majority", "none", "joint", "gaze-apart", "prior"]
     assert min(rows[arm]["info_gain_bits"] for arm in ("joint", "gaze-apart")) > 1
     assert rows["joint"]["frame_top1"] > 0.7
+
+
+def test_features_go_on_where_they_stopped(scene, backbone, trained, tmp_path, monkeypatch):
+    """Every cache is interrupted again and again, each time after a part and a half of new work."""
+    monkeypatch.setattr(store_module, "_PART", 16)
+    run = train(scene, tmp_path / "run", backbone, 1, {"activity.gaze_run": trained})
+    for name in ("whole", "broken"):
+        gazecast.prepare(scene / "sim01-dim.mp4", tmp_path / name)
+    expected, cache, starts = probabilities_on(run, tmp_path / "whole").probabilities, Store.cache, []
+
+    def interrupted_cache(store, key, shape, dtype, make, stride=1):
+        def make_some(index, done):
+            starts.append(done)
+            for count, array in enumerate(make(index, done)):
+                if count == 24:
+                    raise KeyboardInterrupt
+                yield array
+
+        return cache(store, key, shape, dtype, make_some, stride)
+
+    monkeypatch.setattr(Store, "cache", interrupted_cache)
+    found = None
+    for _ in range(20):
+        with suppress(KeyboardInterrupt):
+            found = probabilities_on(run, tmp_path / "broken").probabilities
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    assert max(starts) == 96 and len(list((tmp_path / "broken/caches").iterdir())) == 4
+
+
+def test_all_parts_train_in_bfloat16_on_any_gpu(dots, backbone, tmp_path):
+    settings = {"train.precision": "bf16", "train.device": "auto", "train.batch_size": 2, "activity.tuned_blocks": 1}
+    for name, own in (("true", {"activity.gaze": "true"}), ("joint", {"activity.heads": "both", **tiny.EVALUATION})):
+        run = train(dots, tmp_path / name, backbone, 2, settings | own | {"train.validation_windows": 8})
+        assert np.isfinite(run.result.rows[1]["top1"])
 
 
 def test_tuned_blocks_change_and_are_kept_in_the_run(squares, backbone, tmp_path):
