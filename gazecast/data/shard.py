@@ -133,7 +133,7 @@ class Shard:
                 f"{self.video}, the video of {self.name}, is needed at a larger size than {store} holds, and is gone; "
                 "prepare the data again where it lies now, with --size N if the store is to work without it"
             )
-        if key_of(_video_digest(video), self.read_frame_indices(store).tobytes()) != self.video_key:
+        if _video_key(video, self.read_frame_indices(store)) != self.video_key:
             raise GazecastError(f"{video} has changed since {store} was prepared; prepare the data again")
         return video
 
@@ -178,7 +178,7 @@ def write_shard(recording: Recording, store: Folder, key: str, fps: float, files
     video_key, video_digest = None, None
     if recording.video and timing.frame_times_s is not None:
         shown = frames_at_steps(timing.frame_times_s, steps, fps)
-        video_key = key_of(_video_digest(recording.video), shown.tobytes())
+        video_key = _video_key(recording.video, shown)
         video_digest = key_of(_video_digest(recording.video))
     samples = {"time_s": gaze.time_s, "duration_s": gaze.duration_s, "observer": gaze.observer}
     samples |= {"x": gaze.xy[:, 0], "y": gaze.xy[:, 1], "event": gaze.event}
@@ -224,6 +224,11 @@ def _scaled(frames: Iterable[np.ndarray], size: Size) -> Iterator[np.ndarray]:
     import cv2
 
     return (cv2.resize(frame, size, interpolation=cv2.INTER_AREA) for frame in frames)
+
+
+def _video_key(video: Path, shown: np.ndarray) -> str:
+    """Frames and features that were cached before a video's shape was applied have another key."""
+    return key_of(_video_digest(video), shown.tobytes(), *(["reshaped"] if probe(video).is_reshaped else []))
 
 
 @cached_until_changed(64)

@@ -31,17 +31,21 @@ def noise_frames(count):
     return np.random.default_rng(0).integers(0, 256, (count, 48, 64, 3), np.uint8)
 
 
-def write_video(path, frames=10, fps=10, times_ms=None, codec="libx264", rotation=0, edit=None, **options):
+def write_video(
+    path, frames=10, fps=10, times_ms=None, codec="libx264", rotation=0, pixel_aspect=1, edit=None, **options
+):
     """`frames` is a count or the pictures; `edit` may change the list of packets before it is written."""
     frames = grey_frames(frames) if isinstance(frames, int) else frames
     path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(str(path), "w", options=options) as container:
+    with av.open(str(path), "w", "mpegts" if path.suffix == ".MTS" else None, options=options) as container:
         stream = container.add_stream(codec, rate=fps)
         encoder = stream.codec_context
         encoder.height, encoder.width = frames[0].shape[:2]
         encoder.pix_fmt, encoder.thread_count = "yuvj420p" if codec == "mjpeg" else "yuv420p", 1
         if times_ms:
             encoder.time_base = Fraction(1, 1000)
+        if pixel_aspect != 1:
+            encoder.sample_aspect_ratio = pixel_aspect
         if rotation:
             stream.set_display_rotation(rotation)
         packets = []

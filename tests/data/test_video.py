@@ -1,6 +1,7 @@
 import os
 import sys
 import wave
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,10 @@ def cut_short(path):
         ("a.avi", "mpeg4"),
         ("a.webm", "libvpx"),
         ("a.mpg", "mpeg2video"),
+        ("a.MTS", "libx264"),
+        ("a.wmv", "wmv2"),
+        ("a.flv", "libx264"),
+        ("a.mp4", "libsvtav1"),
     ],
 )
 def test_every_frame_comes_once_at_its_time(tmp_path, name, codec):
@@ -58,13 +63,28 @@ def test_gaze_lands_on_its_frame_at_a_variable_rate(tmp_path):
     assert (store.gaze_at(steps, 0 * steps)[:, 0] * 10).round().tolist() == expected
 
 
+def test_a_webm_without_an_index_is_read(tmp_path):
+    video = write_video(tmp_path / "a.webm", 20, 25, codec="libvpx", live="1")
+    assert probe(video).duration_s == pytest.approx(0.8) and shown(video) == list(range(20))
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.MTS"])
+def test_pixels_are_those_of_the_picture_as_it_is_shown(tmp_path, name):
+    video = write_video(tmp_path / name, pixel_aspect=Fraction(3, 2))
+    write(tmp_path / "a.gaze.csv", "time_s,x,y", "0,48,24")
+    store, first = prepared(tmp_path), np.array([0])
+    assert store.gaze_at(first, first).tolist() == [[0.5, 0.5]] and store.shards[0].aspect == 2
+    assert next(decode(video, first)).shape == (48, 96, 3)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
 @pytest.mark.parametrize("degrees", [90, 180, 270])
-def test_gaze_lands_on_the_upright_frame_of_a_rotated_video(tmp_path, degrees):
+def test_gaze_lands_on_the_upright_frame_of_a_rotated_video(tmp_path, degrees, name):
     stored = np.zeros((48, 64, 3), np.uint8)
     stored[4:12, 8:16] = 255
     upright = np.rot90(stored, degrees // 90)
     y, x = np.argwhere(upright[..., 0]).mean(axis=0)
-    video = write_video(tmp_path / "a.mp4", [stored] * 3, rotation=degrees)
+    video = write_video(tmp_path / name, [stored] * 3, rotation=degrees)
     write(tmp_path / "a.gaze.csv", "frame,x,y", f"0,{x},{y}")
     assert abs(next(decode(video, np.array([0]))).astype(int) - upright).mean() < 2
     store, first = prepared(tmp_path), np.array([0])
@@ -101,10 +121,10 @@ def test_an_empty_file_and_one_with_only_sound_are_told_apart(tmp_path):
         probe(tmp_path / "sound.mp4")
 
 
-def test_a_codec_that_decord_lacks_is_named(tmp_path):
+def test_a_codec_that_ffmpeg_lacks_is_named(tmp_path):
     video = write_video(tmp_path / "a.avi", codec="mpeg4")
     video.write_bytes(video.read_bytes().replace(b"FMP4", b"QQQQ"))
-    with pytest.raises(GazecastError, match="codec that decord lacks"):
+    with pytest.raises(GazecastError, match="codec that FFmpeg lacks"):
         probe(video)
 
 
@@ -128,7 +148,13 @@ def test_a_video_that_yields_fewer_frames_than_it_lists_does_not_repeat_its_last
 @pytest.mark.parametrize("fault", ["while True: pass", "os.abort()"])
 def test_a_decoder_that_hangs_or_crashes_is_an_error(tmp_path, monkeypatch, fault):
     video = write_video(tmp_path / "a.mp4")
-    write(tmp_path / "decord.py", "import os", "def VideoReader(*arguments, **settings):", f"    {fault}")
+    write(
+        tmp_path / "decord.py",
+        "import os",
+        "DECORDError = OSError",
+        "def VideoReader(*arguments, **settings):",
+        f"    {fault}",
+    )
     decoder.end_idle_decoders()
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.chdir(tmp_path)

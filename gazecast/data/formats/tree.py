@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gazecast.core.errors import GazecastError
 from gazecast.data.video.images import NUMBERED_IMAGE
-from gazecast.data.video.reader import VIDEO_SUFFIXES
+from gazecast.data.video.reader import USUAL_SUFFIXES, VIDEO_SUFFIXES
 
 STORE_MARKER = ".gazecast-store"
 MAX_FOLDERS = 100_000
@@ -69,12 +69,12 @@ class Tree:
         """The video, else the folder of frames, that is `stem` with any video suffix."""
         videos = [video for suffix in VIDEO_SUFFIXES if (video := self.at(Path(f"{stem}{suffix}")))]
         frames = self.at(stem)
-        return self.given_video or only(videos) or (frames if frames and frames.is_dir() else None)
+        return self.given_video or only(_converted(videos)) or (frames if frames and frames.is_dir() else None)
 
     def videos_named(self, stem: str) -> list[Path]:
         """The videos with that stem, wherever they lie."""
         videos = [video for suffix in VIDEO_SUFFIXES for video in self.named(stem + suffix)]
-        return [self.given_video] if self.given_video else videos
+        return [self.given_video] if self.given_video else _converted(videos)
 
     def name_of(self, path: Path) -> str:
         """A name that no other file or folder here has: the path from the root."""
@@ -86,6 +86,11 @@ def only(candidates: list[Path]) -> Path | None:
     if len(candidates) > 1:
         raise GazecastError(f"{candidates[0]} and {candidates[1]} could both be meant; move one of them away")
     return candidates[0] if candidates else None
+
+
+def _converted(videos: list[Path]) -> list[Path]:
+    """`NAME.mp4` beside `NAME.MTS` is its converted copy, and is the one that is meant."""
+    return [video for video in videos if video.suffix.lower() in USUAL_SUFFIXES] or videos
 
 
 def _walk(root: Path, deep: bool) -> Iterator[tuple[Path, list[str]]]:

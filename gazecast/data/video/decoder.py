@@ -1,4 +1,4 @@
-"""Calling decord in a process of its own, which is kept for the next video."""
+"""Calling decord and PyAV in a process of its own, which is kept for the next video."""
 
 import atexit
 import errno
@@ -27,7 +27,7 @@ _SETTINGS = {
 
 
 class DecodingError(Exception):
-    """decord failed at frame `position`, or ended without saying where."""
+    """Decoding failed at frame `position`, or ended without saying where."""
 
     def __init__(self, cause: str, position: int | None = None) -> None:
         super().__init__(cause)

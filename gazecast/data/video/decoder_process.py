@@ -1,4 +1,4 @@
-"""The program that runs decord, apart from the caller so that a hang or a crash in it ends only this process.
+"""The program that runs decord and PyAV, apart from the caller so that a hang or a crash ends only this process.
 
 It reads pickled calls of `Reader`'s methods from stdin and answers on stdout. Pixels go to the file given as stderr.
 """
@@ -15,6 +15,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
+import av
 import numpy as np
 
 _SPIN_LIMIT_S = 3  # of processor time for one frame
@@ -23,6 +24,7 @@ _TICK_S = 0.25
 _INDEXED_BYTES_PER_LIMIT = 100e6
 _FRAMES_PER_PAUSE = 32
 _READ_AHEAD_BYTES = 400e6
+_DECORD_CONTAINERS = ("mov", "matroska", "avi")  # in others, it miscounts frames
 # ffmpeg reports these and carries on, with frames missing or painted over.
 _DAMAGE = re.compile(
     rb"Read error|File ended prematurely|partial file|error while decoding|Error at MB|damaged|Invalid NAL unit"
@@ -57,7 +59,53 @@ class Watchdog(threading.Thread):
                 os._exit(1)
 
 
+class PyAvVideo:
+    """What FFmpeg plays, upright and scaled to `width` and `height` unless those are -1."""
+
+    def __init__(self, path: str, width: int, height: int) -> None:
+        self._path, self._size = path, None if width < 0 else (width, height)
+        with av.open(path) as file:
+            stream = self._stream_of(file)
+            self.container = file.format.name.partition(",")[0]
+            self.average_fps = float(stream.average_rate or stream.guessed_rate or 0)
+            self.quarter_turns = round(next(file.decode(stream)).rotation / 90) % 4
+            self.pixel_aspect = float(stream.sample_aspect_ratio or 1) ** (-1 if self.quarter_turns % 2 else 1)
+        self._remaining = self._frames()
+
+    def stamps(self) -> Iterator[tuple[float, float]]:
+        """Only decoding tells the frames, as a packet may hold half of one, or one that cannot be shown."""
+        for frame in self._frames():
+            start_s = np.nan if frame.time is None else frame.time
+            yield start_s, start_s + float(frame.duration * (frame.time_base or 0))
+
+    def next(self) -> av.VideoFrame:
+        return next(self._remaining)
+
+    def pixels_of(self, frame: av.VideoFrame) -> np.ndarray:
+        width, height = frame.width, frame.height
+        if self._size:
+            width, height = self._size[::-1] if self.quarter_turns % 2 else self._size
+        pixels = frame.to_ndarray(width=width, height=height, format="rgb24", interpolation="BICUBIC")
+        return np.ascontiguousarray(np.rot90(pixels, self.quarter_turns))
+
+    def _frames(self) -> Iterator[av.VideoFrame]:
+        with av.open(self._path) as file:
+            yield from file.decode(self._stream_of(file))
+
+    @staticmethod
+    def _stream_of(file: Any) -> Any:
+        stream = file.streams.best("video")
+        if stream is None:
+            raise ValueError("no video stream")
+        if stream.codec_context is None:
+            raise ValueError("no decoder")
+        stream.codec_context.thread_count = 1
+        return stream
+
+
 class Reader:
+    """One video at a time: through decord where that reads it rightly, else through PyAV."""
+
     def __init__(self, decord: Any, pixels: IO[bytes], log: IO[bytes]) -> None:
         self._decord, self._pixels, self._log = decord, pixels, log
         self._watchdog = Watchdog()
@@ -66,14 +114,33 @@ class Reader:
         self._frame = np.empty(0)
         self.position = -1
 
-    def open(self, path: str, width: int, height: int) -> tuple[np.ndarray, float]:
-        """Each packet's start and end time, and the average rate."""
+    def open(self, path: str, width: int, height: int) -> tuple[float, bool]:
+        """A stored pixel's width over its height in the upright frame, and whether decord would miss a rotation."""
         self.position = -1
         with self._watchdog.watching(1 + Path(path).stat().st_size / _INDEXED_BYTES_PER_LIMIT):
-            # A fault_tol of exactly 0 would let decord repeat frames without limit.
-            self._video = self._decord.VideoReader(path, width=width, height=height, num_threads=1, fault_tol=1e-12)
+            self._video = played = PyAvVideo(path, width, height)
+            is_turned = played.quarter_turns != 0 and played.container != "mov"
+            if played.container in _DECORD_CONTAINERS and not is_turned:
+                with suppress(RuntimeError, self._decord.DECORDError):
+                    # A fault_tol of exactly 0 would let decord repeat frames without limit.
+                    self._video = self._decord.VideoReader(
+                        path, width=width, height=height, num_threads=1, fault_tol=1e-12
+                    )
         self._check_log()
-        return self._video.get_frame_timestamp(np.arange(len(self._video))), self._video.get_avg_fps()
+        return played.pixel_aspect, is_turned
+
+    def stamps(self) -> tuple[np.ndarray, float]:
+        """Each frame's start and end time, and the average rate."""
+        if not isinstance(self._video, PyAvVideo):
+            return self._video.get_frame_timestamp(np.arange(len(self._video))), self._video.get_avg_fps()
+        stamps, remaining = [], self._video.stamps()
+        while True:
+            with self._watchdog.watching():
+                stamp = next(remaining, None)
+            if stamp is None:
+                self._check_log()
+                return np.array(stamps) - np.nan_to_num(stamps[0][0]), self._video.average_fps
+            stamps.append(stamp)
 
     def read(self, indices: list[int]) -> tuple[int, ...]:
         """Write the frames at these ascending indices, and return their array's shape."""
@@ -82,7 +149,9 @@ class Reader:
             frame = None
             while self.position < index:
                 frame = self._next()
-            if frame is not None:
+            if isinstance(frame, av.VideoFrame):
+                self._frame = self._video.pixels_of(frame)
+            elif frame is not None:
                 self._frame = _as_rgb(frame.asnumpy())
             self._pixels.write(self._frame.data)
         self._pixels.flush()
@@ -138,6 +207,7 @@ def _resident_bytes(statm: int) -> int:
 def serve() -> None:
     import decord
 
+    av.logging.restore_default_callback()
     with (
         os.fdopen(os.dup(1), "wb") as answers,
         os.fdopen(os.dup(2), "wb") as pixels,

@@ -12,24 +12,31 @@ from gazecast.data.files import cached_until_changed
 from gazecast.data.video.decoder import Decoder, DecodingError, borrowed_decoder
 from gazecast.data.video.images import frame_files, read_image
 
-VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg")
+USUAL_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg")
+VIDEO_SUFFIXES = (
+    *USUAL_SUFFIXES,
+    *(".mts", ".m2ts", ".m2t", ".ts", ".wmv", ".asf", ".flv", ".f4v", ".ogv", ".3gp", ".3g2", ".mxf", ".vob", ".dv"),
+    *(".qt", ".divx", ".rm", ".rmvb", ".y4m", ".m2v", ".h264", ".h265", ".hevc", ".ivf", ".nut"),
+)
 FRAME_FOLDER_FPS = 30
 _BATCH_BYTES = 16 << 20
 _CHECKED_TAIL_FRAMES = 300
+_MAX_PIXEL_ASPECT = 10
 _NO_TIMESTAMP = -1e9  # decord turns a missing one into a time below this
 _REENCODE = "convert it with: ffmpeg -i IN -c:v libx264 -fps_mode passthrough OUT.mp4"
 _CAUSE_BY_CLUE = {
-    "-1381258232": "has no video stream",  # ffmpeg's error codes
-    "-1128613112": f"uses a codec that decord lacks, such as AV1; {_REENCODE}",
+    "no video stream": "has no video stream",
+    "no decoder": "uses a codec that FFmpeg lacks; export it again as H.264",
 }
 
 
 @dataclass(frozen=True)
 class VideoInfo:
-    width: int  # of the upright frame
+    width: int  # of the upright frame, in square pixels
     height: int
     frame_times_s: np.ndarray
     duration_s: float
+    is_reshaped: bool = False  # by the shape of its pixels, or by a rotation that decord does not apply
 
 
 def probe(path: Path) -> VideoInfo:
@@ -45,9 +52,13 @@ def _probe(path: Path) -> VideoInfo:
         files = frame_files(path)
         height, width, _ = read_image(files[0]).shape
         return VideoInfo(width, height, np.arange(len(files)) / FRAME_FOLDER_FPS, len(files) / FRAME_FOLDER_FPS)
-    with _opened(path) as (decoder, edges_s):
+    with _opened(path) as (decoder, pixel_aspect, is_turned):
+        edges_s = _frame_edges(path, *decoder.call("stamps"))
         _, height, width, _ = decoder.frames([0]).shape
-    return VideoInfo(width, height, edges_s[:-1], float(edges_s[-1]))
+    if not 1 / _MAX_PIXEL_ASPECT <= pixel_aspect <= _MAX_PIXEL_ASPECT:
+        raise GazecastError(f"{path}: says that its pixels are {pixel_aspect:g} times as wide as high; it is damaged")
+    shown_width = max(1, round(width * pixel_aspect))
+    return VideoInfo(shown_width, height, edges_s[:-1], float(edges_s[-1]), is_turned or shown_width != width)
 
 
 def decode(path: Path, indices: np.ndarray, size: tuple[int, int] | None = None) -> Iterator[np.ndarray]:
@@ -65,7 +76,7 @@ def decode(path: Path, indices: np.ndarray, size: tuple[int, int] | None = None)
         yield from (read_image(files[index], size) for index in indices)
         return
     batch = max(1, _BATCH_BYTES // (3 * size[0] * size[1]))
-    with _opened(path, size) as (decoder, _):
+    with _opened(path, size) as (decoder, _, _):
         for first in range(0, len(indices), batch):
             frames = decoder.frames(indices[first : first + batch].tolist())
             if first + batch >= len(indices) and last - indices[-1] < _CHECKED_TAIL_FRAMES:
@@ -74,25 +85,29 @@ def decode(path: Path, indices: np.ndarray, size: tuple[int, int] | None = None)
 
 
 @contextmanager
-def _opened(path: Path, size: tuple[int, int] = (-1, -1)) -> Iterator[tuple[Decoder, np.ndarray]]:
-    """A decoder on the video, and the time at which each frame starts and the last one ends."""
+def _opened(path: Path, size: tuple[int, int] = (-1, -1)) -> Iterator[tuple[Decoder, float, bool]]:
+    """A decoder on the video, and what opening it returned."""
     _check_length(path)
     try:
         with borrowed_decoder() as decoder:
-            yield decoder, _frame_edges(path, *decoder.call("open", str(path.absolute()), *size))
+            yield decoder, *decoder.call("open", str(path.absolute()), *size)
     except DecodingError as error:
         raise GazecastError(f"{path}: {_cause(error)}") from error
 
 
 def _frame_edges(path: Path, stamps: np.ndarray, average_fps: float) -> np.ndarray:
-    if not (stamps < _NO_TIMESTAMP).any():
+    """The time at which each frame starts and the last one ends."""
+    is_stamped = (stamps >= _NO_TIMESTAMP).all()  # PyAV gives NaN
+    if is_stamped:
         stamps = stamps[stamps[:, 0] >= 0]  # trimming without re-encoding leaves earlier packets, which are not shown
     if not len(stamps) or not 0 < average_fps < np.inf:
         raise GazecastError(f"{path}: has no frames, or no frame rate; {_REENCODE}")
     even = np.arange(len(stamps) + 1) / average_fps
     times = stamps[:, 0].astype(np.float64) - stamps[0, 0]
-    if stamps.min() < _NO_TIMESTAMP or np.allclose(times, even[:-1], rtol=3e-7, atol=1e-6):  # stamps are float32
+    if not is_stamped or np.allclose(times, even[:-1], rtol=3e-7, atol=1e-6):  # stamps are float32
         return even
+    if (np.diff(times) < 0).any():
+        raise GazecastError(f"{path}: its frames' times run backwards, as in files joined by hand; {_REENCODE}")
     last_length = float(stamps[-1, 1] - stamps[-1, 0])
     return np.append(times, times[-1] + (last_length if last_length > 0 else 1 / average_fps))
 
