@@ -3,6 +3,7 @@
 import errno
 import json
 import struct
+import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -24,7 +25,7 @@ def parsing(path: Path, kind: str) -> Iterator[None]:
     """Turn whatever a parser raises on a damaged or foreign file into one message."""
     try:
         yield
-    except (*_MALFORMED, zlib.error, struct.error) as error:
+    except (*_MALFORMED, zlib.error, struct.error, zipfile.BadZipFile, NotImplementedError) as error:
         if isinstance(error, OSError) and error.errno == errno.ENOSPC:  # no fault of the file
             raise
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error

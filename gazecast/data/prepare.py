@@ -1,6 +1,7 @@
 """Turning a folder of recordings into a store."""
 
 import logging
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,15 +15,16 @@ from gazecast.core.ray_cluster import in_cluster, map_on_cluster
 from gazecast.core.sections import ReadSettings
 from gazecast.core.storage import Folder, cache_home, key_of
 from gazecast.data.files import stamp
-from gazecast.data.formats import Source, survey
+from gazecast.data.formats import Source, Survey, survey
 from gazecast.data.formats.tree import STORE_MARKER
 from gazecast.data.recording import OUTSIDE_VIDEO
 from gazecast.data.shard import SMALL, THUMBNAIL, Shard, Size, digest_of, write_shard
 from gazecast.data.store import MANIFEST, STORE_FORMAT, Manifest, Store
 
 DEFAULT_FPS = 12.0
-_READERS_VERSION = 4  # raised when the same files would be read differently
+_READERS_VERSION = 5  # raised when the same files would be read differently
 _WORTH_WORKERS_BYTES = 4e6
+_UNUSED = "unused.json"
 _PARTS = ("shards", "gaze", "samples", "steps", "frames", "caches")
 _OWN_FILE = re.compile(r"([0-9a-f]{20})(-[\w-]+)?\.(arrow|json)|\.partial-[0-9a-f]{8}\.(arrow|json)")
 
@@ -56,7 +58,7 @@ def open_store(data: ReadSettings) -> Store:
         return store
     root = folder_of(data)
     cached = cache_home() / "stores" / key_of(str(root), float(data.fps or DEFAULT_FPS), data.options)
-    return prepare_sources(root, *survey(root, data.options), Folder(cached), data, is_cache=True)
+    return prepare_sources(root, survey(root, data.options), Folder(cached), data, is_cache=True)
 
 
 def prepare(root: Path, out: Folder, data: ReadSettings, size: int | None = None) -> Store:
@@ -64,19 +66,18 @@ def prepare(root: Path, out: Folder, data: ReadSettings, size: int | None = None
 
     With `size`, frames are also kept with that many pixels on their shorter side.
     """
-    return prepare_sources(root, *survey(root, data.options), out, data, size)
+    return prepare_sources(root, survey(root, data.options), out, data, size)
 
 
 def prepare_sources(
     root: Path,
-    sources: list[Source],
-    remarks: list[str],
+    found: Survey,
     out: Folder,
     data: ReadSettings,
     size: int | None = None,
     is_cache: bool = False,
 ) -> Store:
-    fps = float(data.fps or DEFAULT_FPS)
+    fps, sources = float(data.fps or DEFAULT_FPS), found.sources
     keys = [_key_of_source(source, fps, data) for source in sources]
     locks = cache_home() / "locks"
     locks.mkdir(parents=True, exist_ok=True)
@@ -97,17 +98,35 @@ def prepare_sources(
                 log.warning("%s: most gaze lies outside the video; check the unit of its times", outcome.name)
         _report(sorted(failures), len(done), data.skip_bad)
 
+        unused = found.unused | {
+            os.path.relpath(source.files[0], root if root.is_dir() else root.parent): "it was skipped as bad"
+            for key, source in todo
+            if key not in done
+        }
+        remarks = [*found.remarks, *remarks_on(unused)]
         kept_before = {old.video_key: old.kept_size for old in (earlier.recordings if earlier else ())}
         shards = [_with_kept_size(done[key], size, kept_before) for key in keys if key in done]
         manifest = Manifest(format=STORE_FORMAT, fps=fps, source=str(root), remarks=remarks, recordings=shards)
         if earlier and (lost := _of_other_data(out, earlier, manifest)):
             _drop_unused_files(out, earlier)
             _refuse_to_lose(out, earlier, lost)
+        if unused != unused_in(out):
+            out.write_json(_UNUSED, unused)
         text = manifest.model_dump_json(indent=1).encode()
         if not (out.exists(MANIFEST) and out.read(MANIFEST) == text):  # else another process may be adding to it
             out.write(MANIFEST, text)
             _drop_unused_files(out, manifest)
     return Store(out, fps, shards, remarks)
+
+
+def unused_in(store: Folder) -> dict[str, str]:
+    """Why each video, gaze or label file is unused that lay among a store's recordings."""
+    return dict(store.read_json(_UNUSED)) if store.exists(_UNUSED) else {}
+
+
+def remarks_on(unused: dict[str, str]) -> list[str]:
+    files = f"{counted(len(unused), 'file')} of the data ({listed(list(unused), 3)})"
+    return [f"Not used: {files}; `gazecast inspect` says why."] if unused else []
 
 
 def _earlier_manifest(out: Folder) -> Manifest | None:

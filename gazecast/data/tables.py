@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import islice
 from pathlib import Path
@@ -18,14 +18,20 @@ import pyarrow.csv
 
 from gazecast.core.csv_files import FORMULA_START
 from gazecast.core.errors import GazecastError
+from gazecast.data import workbooks
+from gazecast.data.files import cached_until_changed
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *workbooks.SUFFIXES)
+SHEET_COLUMN = "(sheet)"  # in a table from a workbook, the name of each row's sheet
 _DELIMITERS = ",;\t|"
 _MAX_PREAMBLE_LINES = 100
 _MAX_PREAMBLE_CHARACTERS = 1 << 16
 _MISSING = ("", "-", "nan", "na", "n/a", "#n/a", "null", "none")
 _NOT_UTF8 = "not UTF-8 text; save it as CSV UTF-8"
+_CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]?\d)(?:[.,](\d+)|:(\d{3}))?")
 
 HeaderTest = Callable[[Set[str]], bool]
+Header = tuple[int, str, list[str]]  # its line, its delimiter, and the column keys
 
 
 def column_key(name: str) -> str:
@@ -57,9 +63,13 @@ class TextTable:
         return len(next(iter(self.columns.values())))
 
     def text(self, column: str) -> list[str]:
+        distinct, codes = self.codes(column)
+        return list(np.array(distinct, object)[codes])
+
+    def codes(self, column: str) -> tuple[list[str], np.ndarray]:
+        """A column's distinct texts, and which of them each row has."""
         cells = self.columns[column].combine_chunks().dictionary_encode()
-        distinct = np.array([_plain_text(cell) for cell in cells.dictionary.to_pylist()], object)
-        return list(distinct[cells.indices.to_numpy()])
+        return [_plain_text(cell) for cell in cells.dictionary.to_pylist()], cells.indices.to_numpy()
 
     def names(self, column: str) -> list[str]:
         """Text that identifies people. Two spellings of one name would count as two of them, and are refused."""
@@ -78,7 +88,33 @@ class TextTable:
         return ~self.holds(column, *_MISSING)
 
     def where(self, keep: np.ndarray) -> "TextTable":
-        return TextTable(self.path, {key: cells.filter(keep) for key, cells in self.columns.items()}, self.delimiter)
+        return replace(self, columns={key: cells.filter(keep) for key, cells in self.columns.items()})
+
+    def taken(self, rows: np.ndarray) -> "TextTable":
+        return replace(self, columns={key: cells.take(rows) for key, cells in self.columns.items()})
+
+    def rows(self, first: int, end: int) -> "TextTable":
+        return replace(self, columns={key: cells[first:end] for key, cells in self.columns.items()})
+
+    def repeats_header(self, column: str) -> np.ndarray:
+        """Whether each row is the header again, as where files were joined."""
+        cells = self.columns[column]
+        words = pc.unique(cells.filter(pc.match_substring_regex(cells, r"^\pL"))).to_pylist()
+        return self.holds(column, "\0", *(word.lower() for word in words if column_key(word) == column))
+
+    def clock_times(self, column: str) -> np.ndarray:
+        """`1:05.5`, `0:01:05,5` or `0:01:05:500` in seconds, with NaN where a cell is blank."""
+        cells, codes = self.codes(column)
+        seconds = np.full(len(cells), np.nan)
+        for index, cell in enumerate(cells):
+            if match := _CLOCK.fullmatch(cell):
+                whole = 3600 * int(match[1] or 0) + 60 * int(match[2]) + int(match[3])
+                seconds[index] = float(f"{whole}.{match[4] or match[5] or 0}")
+            elif cell.lower() not in _MISSING:
+                raise GazecastError(
+                    f"{self.path}: column {column} holds {cell[:60]!r}, which is not H:MM:SS.sss or M:SS"
+                )
+        return seconds[codes]
 
     def numbers(self, column: str) -> np.ndarray:
         """A column as float64, with NaN where it is blank."""
@@ -129,13 +165,35 @@ def read_columns(path: Path, required: Collection[str], optional: Collection[str
 
 
 def read_table(path: Path, is_header: HeaderTest, expected: str, wanted: Collection[str], aside: str = "") -> TextTable:
-    """Read the `wanted` columns below the first line whose column keys satisfy `is_header`.
+    """Read the `wanted` columns below the first line whose column keys satisfy `is_header`, in any sheet of a workbook.
 
     Rows of another length than the header are an error, unless they are empty, a comment, or contain `aside`.
     """
-    found = next((candidate for candidate in _headers(path) if is_header(set(candidate[2]))), None)
-    if found is None:
-        raise GazecastError(f"{path}: expected the columns {expected}, but {_describe_start(path)}")
+    if not workbooks.is_workbook(path):
+        found = _header_among(_headers(path), is_header)
+        tables = [_read_below(path, path, found, wanted, aside)] if found else []
+    else:
+        tables = []
+        for name, text in workbooks.whole_sheets_of(path).items():
+            if found := _header_among(_possible_headers(text.split("\n", _MAX_PREAMBLE_LINES)[:-1]), is_header):
+                table = _read_below(path, pa.BufferReader(text.encode()), found, wanted, aside)
+                names = pa.chunked_array([pa.repeat(name, len(table))])
+                tables.append(replace(table, columns=table.columns | {SHEET_COLUMN: names}))
+    if not tables:
+        cause = unreadable_as_text(path) or f"its first line is {_first_line(path)[:100]!r}"
+        raise GazecastError(f"{path}: expected the columns {expected}, but {cause}")
+    return _joined(tables)
+
+
+def _joined(tables: list[TextTable]) -> TextTable:
+    """The sheets of a workbook, one below the other."""
+    joined = pa.concat_tables([pa.table(table.columns) for table in tables], promote_options="default")
+    return replace(tables[0], columns={key: joined[key].fill_null("") for key in joined.column_names})
+
+
+def _read_below(
+    path: Path, content: Path | pa.BufferReader, found: Header, wanted: Collection[str], aside: str
+) -> TextTable:
     skipped, delimiter, header = found
     kept = {key: str(place) for place, key in enumerate(header) if key in wanted}
     if repeated := [key for key in kept if header.count(key) > 1]:
@@ -146,9 +204,10 @@ def read_table(path: Path, is_header: HeaderTest, expected: str, wanted: Collect
         return "skip" if not text or text.startswith("#") or (aside and aside in text) else "error"
 
     try:
-        _check_utf8(path, skipped)
+        if content is path:
+            _check_utf8(path, skipped)
         batches = pyarrow.csv.open_csv(
-            path,
+            content,
             pyarrow.csv.ReadOptions(skip_rows=skipped, column_names=[str(place) for place in range(len(header))]),
             pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_uneven_row),
             pyarrow.csv.ConvertOptions(
@@ -173,10 +232,31 @@ def _tidied(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 def has_header(path: Path, is_header: HeaderTest, word: str = "") -> bool:
     """Whether a line near the top of any file is such a header. A `word` that it must contain speeds the search."""
-    return any(is_header(set(keys)) for _, _, keys in _headers(path, word))
+    candidates = _possible_headers(first_lines(path), word) if word else _headers(path)
+    return _header_among(candidates, is_header) is not None
 
 
+def header_of(path: Path, is_header: HeaderTest) -> list[str] | None:
+    """The column keys of such a header, in order."""
+    found = _header_among(_headers(path), is_header)
+    return found[2] if found else None
+
+
+def column_names(path: Path, is_header: HeaderTest) -> dict[str, str]:
+    """Each column of such a header as the file spells it, by its key."""
+    number, delimiter, keys = _header_among(_headers(path), is_header) or (0, ",", [])
+    names = next(csv.reader([first_lines(path)[number]], delimiter=delimiter))
+    return {key: _plain_text(name.strip()) for key, name in zip(keys, names, strict=False)}
+
+
+@cached_until_changed(8)
 def first_lines(path: Path) -> list[str]:
+    """Of a text file, or of each sheet of a workbook. One that cannot be opened has none."""
+    if workbooks.is_workbook(path):
+        try:
+            return "".join(workbooks.sheets_of(path, _MAX_PREAMBLE_LINES).values()).split("\n")
+        except GazecastError:
+            return []
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         return file.read(_MAX_PREAMBLE_CHARACTERS).split("\n")[:_MAX_PREAMBLE_LINES]
 
@@ -206,9 +286,19 @@ def _plain_text(cell: str) -> str:
     return re.sub(f"^'(?={FORMULA_START})", "", text)
 
 
-def _headers(path: Path, word: str = "") -> Iterator[tuple[int, str, list[str]]]:
-    """Every line that could be the header: its number, a delimiter, and the column keys that gives."""
-    lines = [(number, line) for number, line in enumerate(first_lines(path)) if word in line.lower()]
+def _header_among(candidates: Iterable[Header], is_header: HeaderTest) -> Header | None:
+    return next((candidate for candidate in candidates if is_header(set(candidate[2]))), None)
+
+
+@cached_until_changed(8)
+def _headers(path: Path) -> list[Header]:
+    return list(_possible_headers(first_lines(path)))
+
+
+def _possible_headers(first: list[str], word: str = "") -> Iterator[Header]:
+    """Every line that could be the header, with every delimiter."""
+    lines = [(number, line) for number, line in enumerate(first) if word in line.lower()]
+    lines = [(number, line[:_MAX_PREAMBLE_CHARACTERS]) for number, line in lines if re.search(r"[^\W\d]", line)]
     for number, line in lines:
         for delimiter in _DELIMITERS:
             if delimiter in line:
@@ -217,8 +307,13 @@ def _headers(path: Path, word: str = "") -> Iterator[tuple[int, str, list[str]]]
         yield number, ",", [column_key(line)]
 
 
-def _describe_start(path: Path) -> str:
-    line = next((line.strip() for line in first_lines(path) if line.strip()), None)
-    if line is None:
-        return "the file is empty"
-    return f"it is {_NOT_UTF8}" if "\0" in line or "\ufffd" in line else f"its first line is {line[:100]!r}"
+def unreadable_as_text(path: Path) -> str | None:
+    """Why nothing can be seen in a file, if that is so."""
+    line = _first_line(path)
+    if not line:
+        return "the workbook is empty or damaged" if workbooks.is_workbook(path) else "the file is empty"
+    return f"it is {_NOT_UTF8}" if "\0" in line or "\ufffd" in line else None
+
+
+def _first_line(path: Path) -> str:
+    return next((line.strip() for line in first_lines(path) if line.strip()), "")

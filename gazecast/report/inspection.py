@@ -1,5 +1,6 @@
 """What was read from each recording, what was dropped, and what does not fit."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,10 +8,14 @@ from typing import Any
 import numpy as np
 
 from gazecast.core.csv_files import write_csv
-from gazecast.core.errors import GazecastError, counted
+from gazecast.core.errors import GazecastError, counted, listed
 from gazecast.core.outputs import Outputs
 from gazecast.core.results import Column, Result, Table
+from gazecast.data.align import covered_steps
+from gazecast.data.labels import NOT_CODED, tier_names, tiers_of
+from gazecast.data.prepare import remarks_on, unused_in
 from gazecast.data.shard import Shard
+from gazecast.data.splits import TRAIN, Split
 from gazecast.data.store import Store
 
 _COLUMNS = [
@@ -25,7 +30,13 @@ _COLUMNS = [
     Column("segments", "segments", "d"),
     Column("dropped_text", "dropped"),
 ]
+_CLASS_COLUMNS = [
+    Column("segments", "segments", "d"),
+    Column("recordings", "recordings", "d"),
+    Column("duration_s", "length s", ".1f"),
+]
 _MAX_REMARKS_SHOWN = 100
+_MAX_CLASSES_SHOWN = 120
 
 
 def inspect_store(store: Store) -> Result:
@@ -40,7 +51,14 @@ def inspect_store(store: Store) -> Result:
     if any(shard.fixation_centres for shard in store.shards):
         remarks.append("Gaze is given as fixation centres, which are computed partly from later samples.")
     title = f"{counted(len(rows), 'recording')}, {store.steps / store.fps / 60:.1f} min at {store.fps:g} fps"
-    return Result(Table(title, _COLUMNS, rows), store.remarks + remarks + store.notes, facts={"fps": store.fps})
+    unused, tiers = unused_in(store.folder), _tiers(store)
+    general = [remark for remark in store.remarks if remark not in remarks_on(unused)]
+    return Result(
+        Table(title, _COLUMNS, rows),
+        general + _unused_lines(unused) + remarks + store.notes,
+        more_tables=list(map(_class_table, tiers)),
+        facts={"fps": store.fps, "tiers": tiers, "unused": unused},
+    )
 
 
 def export_gaze(store: Store, path: Path) -> None:
@@ -85,6 +103,51 @@ def write_gaze_overlay(store: Store, recording: int, path: Path) -> None:
     write_overlay(video, frames, store.fps, annotations(), path)
 
 
+def _unused_lines(unused: dict[str, str]) -> list[str]:
+    by_reason = defaultdict(list)
+    for name, reason in unused.items():
+        by_reason[reason].append(name)
+    lines = [f"Not used: {listed(names, _MAX_REMARKS_SHOWN)}: {reason}." for reason, names in by_reason.items()]
+    if len(unused) > _MAX_REMARKS_SHOWN:
+        lines[_MAX_REMARKS_SHOWN:] = [f"All {len(unused):,} files that were not used are in --json."]
+    return lines
+
+
+def _tiers(store: Store) -> list[dict[str, Any]]:
+    """Each tier's classes, the commonest first, and the shares of all time that are in a segment and coded."""
+    if not tier_names(store.shards):
+        return []
+    tiers = []
+    for tier in tiers_of(Split.from_roles(store, np.full(store.steps, TRAIN)), background=True):
+        spans_of, labelled = defaultdict(list), 0
+        for shard in store.shards:
+            spans = [span for span in shard.segments if span.label and span.tier == tier.name]
+            labelled += int(covered_steps(spans, shard.steps, store.fps).sum())
+            for span in spans:
+                spans_of[span.label].append((shard.name, span.end_s - span.start_s))
+        classes = [
+            {
+                "name": label,
+                "segments": len(own),
+                "recordings": len({name for name, _ in own}),
+                "duration_s": sum(length_s for _, length_s in own),
+            }
+            for label, own in sorted(spans_of.items(), key=lambda item: (-len(item[1]), item[0]))
+        ]
+        shares = {"labelled_share": labelled / store.steps, "coded_share": float((tier.class_at != NOT_CODED).mean())}
+        tiers.append({"name": tier.name, **shares, "classes": classes})
+    return tiers
+
+
+def _class_table(tier: dict[str, Any]) -> Table:
+    classes, name = tier["classes"], f"Tier {tier['name']}" if tier["name"] else "Labels"
+    count = "1 class" if len(classes) == 1 else f"{len(classes):,} classes"
+    title = f"{name}: {count}; {tier['coded_share']:.1%} of the time is coded, {tier['labelled_share']:.1%} in segments"
+    if len(classes) > _MAX_CLASSES_SHOWN:
+        title += f" (the commonest {_MAX_CLASSES_SHOWN}; all are in --json)"
+    return Table(title, _CLASS_COLUMNS, classes[:_MAX_CLASSES_SHOWN])
+
+
 def _row(shard: Shard, fps: float) -> dict[str, Any]:
     facts = shard.facts
     dropped = facts["dropped"]
@@ -103,7 +166,7 @@ def _row(shard: Shard, fps: float) -> dict[str, Any]:
         "samples": samples,
         "valid_share": facts["samples"] / max(samples, 1) if shard.observers else None,
         "step_share": facts.get("steps_with_gaze", 0) / (shard.steps * max(len(shard.observers), 1)),
-        "segments": len(shard.segments),
+        "segments": max(Counter(span.tier for span in shard.segments).values(), default=0),
         "dropped": dropped,
         "dropped_text": ", ".join(f"{count} {reason}" for reason, count in dropped.items()) or None,
         "remarks": facts.get("remarks", []),

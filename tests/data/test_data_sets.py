@@ -55,6 +55,19 @@ def test_the_newer_begaze_layout_counts_frames_as_a_timecode(tmp_path):
     assert recording.name == "P16-r03-BaconAndEggs"
 
 
+@pytest.mark.parametrize("video_fps", [None, 30, 15])
+@pytest.mark.parametrize("is_timecode", [False, True])
+def test_other_begaze_exports_count_at_their_cameras_rate(tmp_path, is_timecode, video_fps):
+    frames = [f"00:00:{frame // 30:02}:{frame % 30:02}" if is_timecode else frame for frame in range(90)]
+    rows = (f"{7 + round(number / 30e-6)}\tSMP\t240\t540\t{frame}" for number, frame in enumerate(frames))
+    above = ("## [BeGaze]", "## Subject:\tAnn", "## Calibration Area:\t960\t720")
+    write(tmp_path / "walk Samples.txt", *above, "Time\tType\tB POR X [px]\tB POR Y [px]\tFrame", *rows)
+    video = write_video(tmp_path / "walk.avi", 3 * video_fps, video_fps, codec="mpeg4") if video_fps else None
+    recording = read_one(tmp_path)
+    assert_gaze(recording, np.arange(90) / 30, [[0.25, 0.75]] * 90)
+    assert (recording.video, recording.subject, recording.fov_deg, recording.notes) == (video, "Ann", None, ())
+
+
 def test_an_egtea_session_brings_its_actions_and_the_chosen_split(egtea_folder):
     recording = read_one(egtea_folder)
     assert recording.segments == (
@@ -181,8 +194,15 @@ def test_fixation_maps_become_points_in_a_later_shot_too(tmp_path):
     write_images(shot / "images", grey_frames(3), 41, "actioncliptrain00001_")
     write_images(shot / "fixation", fixation_maps(), 41, "actioncliptrain00001_")
     recording = read_one(tmp_path)
-    assert_gaze(recording, [1 / 30] * 2, [[15.5 / 64, 11.5 / 48], [47.5 / 64, 35.5 / 48]])
+    assert_gaze(recording, [1 / 24] * 2, [[15.5 / 64, 11.5 / 48], [47.5 / 64, 35.5 / 48]])
     assert (recording.subject, recording.split, len(recording.gaze.observers)) == ("actioncliptrain00001", "train", 2)
+
+
+@pytest.mark.parametrize(("clip", "fps"), [("Golf-Swing-Back-005", 24), ("my-clip", 30)])
+def test_ucf_sports_maps_are_24_fps_and_an_unknown_rate_is_noted(tmp_path, clip, fps):
+    write_images(tmp_path / clip / "fixation", fixation_maps())
+    recording = read_one(tmp_path)
+    assert recording.duration_s == 3 / fps and any("30 fps" in note for note in recording.notes) == (fps == 30)
 
 
 def test_dhf1k_pairs_maps_with_videos_and_refuses_blurred_ones(tmp_path):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gazecast.core.errors import GazecastError
-from gazecast.data.formats import read_gaze_for
+from gazecast.data.formats import read_gaze_for, survey
 from gazecast.data.formats.lens import field_of_view
 from gazecast.data.recording import Event, Span
 from tests.data.generated import assert_gaze, index_of, prepared, read_all, read_one, write, write_video
@@ -50,6 +50,25 @@ def write_core_recording(folder):
     (folder / "world.intrinsics").write_bytes(msgpack.packb({"version": 1, "(640, 480)": camera}))
 
 
+def write_post_hoc_recording(folder, active=(1, 0, 1)):
+    """The first mapper moves the gaze right, the second left, and the third was never calculated."""
+    write_core_recording(folder)
+    mappings = write(folder / "offline_data" / "gaze-mappings" / "Default_Gaze_Mapper-id2.pldata").parent
+    for number, x in enumerate((0.75, 0.125)):
+        sample = msgpack.packb({"timestamp": -4.9, "norm_pos": [x, 0.25], "confidence": 1})
+        (mappings / f"Mapper-id{number}.pldata").write_bytes(msgpack.packb(("gaze", sample)))
+    mappers = [[f"id{n}", "Mapper", "c", [0, 3], [0, 3], 5.0, 0.0, 0.0, on, "", "", ""] for n, on in enumerate(active)]
+    (mappings.parent / "gaze_mappers.msgpack").write_bytes(msgpack.packb({"version": 1, "data": mappers}))
+
+
+def write_invisible_recording(folder):
+    write(folder / "wearer.json", {"name": "Ann"})
+    np.array(ns(0, 100, 200), "<u8").tofile(folder / "PI world v1 ps1.time")
+    np.array(ns(50, 100), "<u8").tofile(folder / "gaze ps1.time")
+    np.array([[272, 810]] * 2, "<f4").tofile(folder / "gaze ps1.raw")
+    np.array([255, 0], "u1").tofile(folder / "worn ps1.raw")
+
+
 def write_glasses_2_recording(folder):
     lines = [
         {"ts": 5_500_000, "s": 0, "gp": [0.25, 0.75]},
@@ -74,8 +93,9 @@ def write_glasses_tools_recording(folder):
     header = "timestamp\ttimestamp_VOR\tframe_idx\tgaze_pos_vid_x\tgaze_pos_vid_y"
     write(folder / "gazeData.tsv", header, "-900\t-880\t0\t9\t9", "80\t100\t1\t160\t360", "90\t110\t1\tnan\tnan")
     write(folder / "frameTimestamps.tsv", "frame_idx\ttimestamp", "0\t0", "1\t100", "2\t200")
+    source = {"pathlib.Path": r"D:\card\raw"}
     write(
-        folder / "recording_info.json", {"participant": "Ann", "scene_video_file": "v.mp4", "source_directory": "raw"}
+        folder / "recording_info.json", {"participant": "Ann", "scene_video_file": "v.mp4", "source_directory": source}
     )
     arrays = {"resolution": [640, 480], "cameraMatrix": np.ravel(PINHOLE), "distCoeff": [0] * 5}
     nodes = (f"<{key}><data>{' '.join(map(str, values))}</data></{key}>" for key, values in arrays.items())
@@ -89,6 +109,8 @@ WRITERS = [
     write_glasses_2_recording,
     write_glasses_3_recording,
     write_glasses_tools_recording,
+    write_post_hoc_recording,
+    write_invisible_recording,
 ]
 
 
@@ -96,7 +118,7 @@ def test_the_wearer_is_the_subject_on_every_tracker(tmp_path):
     for number, write_recording in enumerate(WRITERS):
         write_recording(tmp_path / str(number))
     recordings = read_all(tmp_path)
-    assert list(recordings) == ["0", "1-part1", "1-part2", "2", "3", "3-part2", "4", "5"]
+    assert list(recordings) == ["0", "1-part1", "1-part2", "2", "3", "3-part2", "4", "5", "6", "7"]
     assert {recording.subject for recording in recordings.values()} == {"Ann"}
 
 
@@ -205,10 +227,60 @@ def test_glasses_3_lose_samples_as_empty_objects(tmp_path):
 
 def test_glasses_tools_gaze_follows_the_corrected_clock(tmp_path):
     write_glasses_tools_recording(tmp_path)
+    assert "video was not copied" in read_one(tmp_path).remarks[0]
     video = write_video(tmp_path / "raw" / "v.mp4", 3)
     recording = read_one(tmp_path)
     assert_gaze(recording, [-0.88, 0.1], [[9 / 640, 9 / 480], [0.25, 0.75]])
     assert recording.video == video and recording.fov_deg == pytest.approx((90, 90), abs=0.2)
+
+
+def test_a_neon_players_video_is_used_only_without_the_gaze_drawn_on_it(tmp_path):
+    write_cloud_export(tmp_path)
+    write_video(tmp_path / "world.mp4", 4)
+    write(tmp_path / "world.labels.csv", "start_s,end_s,label", "0,1,pour")
+    assert read_one(tmp_path).video is None and "gaze drawn on it" in survey(tmp_path, {}).unused["world.mp4"]
+    scene = write_video(tmp_path / "scene.mp4", 2)
+    write(tmp_path / "scene_timestamps.csv", "timestamp [ns]", *map(str, ns(100, 400)))
+    recording = read_one(tmp_path)
+    assert recording.video == scene and recording.gaze.time_s.tolist() == [0, 0.3]
+
+
+def test_a_players_copy_and_its_export_are_no_further_recordings(tmp_path):
+    write_invisible_recording(tmp_path / "walk")
+    write_core_recording(tmp_path / "walk" / "neon_player")
+    write_cloud_export(tmp_path / "export")
+    write(tmp_path / "export" / "export_info.csv", "key,value")
+    for folder in ("walk", "export"):
+        write(tmp_path / folder / "info.json", {"recording_id": "r"})
+    assert list(read_all(tmp_path)) == ["walk"]
+    assert {"export/gaze.csv", "walk/neon_player/gaze.pldata"} <= survey(tmp_path, {}).unused.keys()
+
+
+def test_invisibles_phone_recordings_have_its_own_camera(tmp_path):
+    write_invisible_recording(tmp_path)
+    video = write_video(tmp_path / "PI world v1 ps1.mp4", 3)
+    recording = read_one(tmp_path)
+    assert_gaze(recording, [0.05], [[0.25, 0.75]])
+    assert (recording.video, recording.fov_deg) == (video, (82, 82))
+
+
+def test_active_post_hoc_gaze_replaces_the_recorded(tmp_path):
+    write_post_hoc_recording(tmp_path)
+    for path in (tmp_path, tmp_path / "gaze.pldata"):
+        assert_gaze(read_one(path), [0.1], [[0.75, 0.75]])
+    write_post_hoc_recording(tmp_path, active=(0, 0, 1))
+    assert_gaze(read_one(tmp_path), [0.1, 0.2], [[0.25, 0.75], [0.5, 0.5]])
+
+
+@pytest.mark.parametrize(
+    ("gaze", "video"),
+    [("gazedata2.gz", "scenevideo2.mp4"), ("gaze/gazedata2.gz", "video/scenevideo2.mp4"), ("ann.gz", "ann.mp4")],
+)
+def test_renamed_tobii_files_are_known_by_their_content(tmp_path, gaze, video):
+    write(tmp_path / gaze, {"type": "gaze", "timestamp": 0.5, "data": {"gaze2d": [0.25, 0.75]}})
+    write(tmp_path / "livedata-bo.json.gz", {"ts": 9, "s": 0, "vts": 0}, {"ts": 9, "s": 0, "gp": [0.5, 0.5]})
+    videos = {write_video(tmp_path / video), write_video(tmp_path / "fullstream-bo.mp4")}
+    assert {recording.video for recording in read_all(tmp_path).values() if len(recording.gaze.xy)} == videos
 
 
 def test_a_fisheye_sees_one_radian_for_each_focal_length():

@@ -6,15 +6,19 @@ from functools import partial
 from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
+from typing import NamedTuple
 
 from gazecast.core.errors import GazecastError
 from gazecast.data.files import parsing
-from gazecast.data.formats import labels, plain
+from gazecast.data.formats import description, labels, plain
 from gazecast.data.formats.class_folders import classed
-from gazecast.data.formats.look_alikes import refuse_look_alike
-from gazecast.data.formats.sheet import SHEET, SheetRow, sheet_rows, unknown_columns
+from gazecast.data.formats.frame_labels import split_lists
+from gazecast.data.formats.labels import LabelFile
+from gazecast.data.formats.look_alikes import look_alike
+from gazecast.data.formats.sheet import SHEET, SheetRow, sheet_rows, tied_video, unknown_columns
 from gazecast.data.formats.source import Finder, Format, Options, Source, choice
 from gazecast.data.formats.tree import Tree, name_key
+from gazecast.data.formats.unused import unused_files
 from gazecast.data.recording import Recording
 from gazecast.data.timing import timing_of
 from gazecast.data.video.reader import VIDEO_SUFFIXES
@@ -37,9 +41,18 @@ _BUILT_IN = (
     "tobii_g2",
     "tobii_g3",
     "glasses_tools",
+    "begaze",
+    "exports",
+    "eyelink",
 )
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
-_MAX_TABLES_EXAMINED = 200
+_MAX_REASONS_SHOWN = 10
+
+
+class Survey(NamedTuple):
+    sources: list[Source]
+    remarks: list[str]
+    unused: dict[str, str]  # why each such file is, by its path from the root
+
 
 _registered: dict[str, Format] = {}
 
@@ -50,32 +63,42 @@ def register(format: Format) -> None:
 
 
 def find_sources(root: Path, options: Options) -> list[Source]:
-    return survey(root, options)[0]
+    return survey(root, options).sources
 
 
-def survey(root: Path, options: Options) -> tuple[list[Source], list[str]]:
-    """The recordings under a folder, or those that a file belongs to, with their labels and `recordings.csv`.
-
-    Also remarks on what was not used.
-    """
+def survey(root: Path, options: Options) -> Survey:
+    """The recordings under a folder, or those that a file belongs to, with their labels and `recordings.csv`."""
     if not root.exists():
         raise GazecastError(f"{root}: no such folder or file")
     tree = Tree(root)
     found = _recognise(tree, options) if root.is_dir() else _recognise_file(tree, options, root)
-    has_gaze = bool(found)
-    if options.get("format", "plain") == "plain":
-        found += [(plain.FORMAT, source) for source in _without_gaze(tree, root, found)]
-    if not found:
+    _check_options(tree, options, [format for format, _ in found])
+    with_gaze = _with_tied_videos(tree, [source for _, source in found])
+    videos = _without_gaze(tree, root, with_gaze) if options.get("format", "plain") == "plain" else []
+    files, remarks = labels.label_files(tree, with_gaze + videos, options)
+    if not found and not any(files):
+        _refuse_unread_gaze(tree, root)
+        videos = videos if tree.unused else classed(videos)
+    trackers = [source for format, source in found if format is not plain.FORMAT]
+    # Trackers leave other videos about, so beside their files only labelled or listed ones count.
+    wanted = {name_key(source.name) for source in (with_gaze if trackers else with_gaze + videos)}
+    wanted |= sheet_rows(tree).keys()
+    pairs = zip(with_gaze + videos, files, strict=True)
+    kept = sorted(
+        ((source, file) for source, file in pairs if file or name_key(source.name) in wanted),
+        key=lambda pair: pair[0].name,
+    )
+    rows = _rows_of(tree, [source for source, _ in kept], complete=root.is_dir() and "format" not in options)
+    sources = [_completed(source, row, file, options) for (source, file), row in zip(kept, rows, strict=True)]
+    tree.claimed.update(file for source in sources for file in source.files)
+    folders = {file.parent for source in trackers for file in source.files}
+    unused = unused_files(tree, folders, options.get("format")) if root.is_dir() else {}
+    if not sources:
         others = ", ".join(list(_formats())[1:])
-        raise GazecastError(f"{root}: no recordings found; expected NAME.mp4 and NAME.gaze.csv, or one of: {others}")
-    _check_options(options, [format for format, _ in found])
-    sources = sorted((source for _, source in found), key=lambda source: source.name)
-    rows = _rows_of(tree, sources, complete=root.is_dir() and "format" not in options)
-    label_files = labels.label_files(tree, sources)
-    if not has_gaze and not any(label_files):
-        sources = classed(sources)
-    completed = map(partial(_completed, options=options), sources, rows, label_files)
-    return list(completed), unknown_columns(tree)
+        lines = [f"{root}: no recordings found; expected NAME.mp4 and NAME.gaze.csv, or one of: {others}"]
+        lines += [f"{name}: {reason}" for name, reason in unused.items()][:_MAX_REASONS_SHOWN]
+        raise GazecastError("\n".join(lines))
+    return Survey(sources, unknown_columns(tree) + remarks, unused)
 
 
 def read_gaze_for(video: Path, gaze_file: Path) -> Recording:
@@ -109,51 +132,62 @@ def _recognise(tree: Tree, options: Options) -> list[tuple[Format, Source]]:
     formats = _formats()
     chosen = [formats[choice(options, "format", list(formats))]] if "format" in options else formats.values()
     found = []
-    for format in chosen:
+    for format in sorted(chosen, key=lambda format: format.takes_the_rest):
         with parsing(tree.root, format.name):
-            found += [(format, source) for source in format.find(tree, options)]
+            sources = list(format.find(tree, options))
+        found += [(format, source) for source in sources]
+        tree.claimed.update(file for source in sources for file in source.files)
+        tree.names.update(name_key(source.name) for source in sources)
     return found
 
 
 def _recognise_file(tree: Tree, options: Options, path: Path) -> list[tuple[Format, Source]]:
     """A file that no format claims is taken as a plain gaze table, whatever its name."""
     found = [(format, source) for format, source in _recognise(tree, options) if path in source.files]
+    if path in tree.unused and not found:
+        raise GazecastError(f"{path}: {tree.unused[path][0]}")
     if found or path.suffix.lower() in VIDEO_SUFFIXES:
         return found
     return [(plain.FORMAT, plain.source_of(tree, path, path.with_suffix(""), sheet_rows(tree)))]
 
 
-def _without_gaze(tree: Tree, root: Path, found: list[tuple[Format, Source]]) -> list[Source]:
-    """Videos without gaze. Trackers leave other videos about, so beside their files only labelled or listed ones."""
-    sources = list(plain.video_sources(tree, {file for _, source in found for file in source.files}))
-    if not root.is_dir():
-        return [source for source in sources if root in source.files and not found]
-    if not found:
-        _refuse_look_alikes(tree)
-    if all(format is plain.FORMAT for format, _ in found):
-        return sources
-    names, rows = {name_key(source.name) for _, source in found}, sheet_rows(tree)
-    sources = [source for source in sources if name_key(source.name) not in names]
-    labelled = labels.label_files(tree, sources)
-    return [source for source, file in zip(sources, labelled, strict=True) if file or name_key(source.name) in rows]
+def _with_tied_videos(tree: Tree, sources: list[Source]) -> list[Source]:
+    """With the videos that `recordings.csv` gives them."""
+    rows = sheet_rows(tree, {name_key(source.name) for source in sources})
+    tied = []
+    for source in sources:
+        video = tied_video(tree, rows.get(name_key(source.name), SheetRow()))
+        if video and video not in source.files:
+            source = replace(source, files=(*source.files, video), read=partial(_read_with, source, video))
+            tree.claimed.add(video)
+        tied.append(source)
+    return tied
 
 
-def _refuse_look_alikes(tree: Tree) -> None:
-    tables = [file for file in tree.files if file.suffix.lower() in _TABLE_SUFFIXES]
-    reasons = []
-    for table in tables[:_MAX_TABLES_EXAMINED]:
-        try:
-            refuse_look_alike(table)
-        except GazecastError as error:
-            reasons.append(str(error))
-    if reasons:
-        raise GazecastError("\n".join(reasons[:10]))
+def _read_with(source: Source, video: Path) -> Recording:
+    return replace(source.read(), video=video)
 
 
-def _check_options(options: Options, formats: list[Format]) -> None:
-    known = sorted({"format", *labels.OPTIONS, *(key for format in formats for key in format.options)})
-    if unknown := sorted(options.keys() - set(known)):
-        raise GazecastError(f"unknown setting data.options.{unknown[0]}; this data takes {', '.join(known)}")
+def _without_gaze(tree: Tree, root: Path, with_gaze: list[Source]) -> list[Source]:
+    videos = [source for source in plain.video_sources(tree) if name_key(source.name) not in tree.names]
+    return videos if root.is_dir() else [source for source in videos if root in source.files and not with_gaze]
+
+
+def _refuse_unread_gaze(tree: Tree, root: Path) -> None:
+    """Videos are of no use alone if their gaze is there and could not be read."""
+    reasons = [f"{path}: {tree.unused[path][0]}" for path in sorted(tree.unused_gaze)]
+    reasons += [f"{path}: {reason}" for path in tree.spare_tables() if (reason := look_alike(path))]
+    if reasons and root.is_dir():
+        raise GazecastError("\n".join(reasons[:_MAX_REASONS_SHOWN]))
+
+
+def _check_options(tree: Tree, options: Options, formats: list[Format]) -> None:
+    known = {"format", *labels.OPTIONS, *(key for format in formats for key in format.options)}
+    known |= {"split"} if split_lists(tree, {}) else set()
+    if unknown := sorted(options.keys() - known - set(description.OPTIONS)):
+        close = difflib.get_close_matches(unknown[0], description.OPTIONS, 1)
+        hint = f"did you mean {close[0]}?" if close else f"this data takes {', '.join(sorted(known))}"
+        raise GazecastError(f"unknown setting data.options.{unknown[0]}; {hint}")
 
 
 def _rows_of(tree: Tree, sources: list[Source], complete: bool) -> list[SheetRow]:
@@ -172,12 +206,16 @@ def _rows_of(tree: Tree, sources: list[Source], complete: bool) -> list[SheetRow
     return [rows.get(key, SheetRow()) for key in by_key]
 
 
-def _completed(source: Source, row: SheetRow, label_file: Path | None, options: Options) -> Source:
-    files = (*source.files, label_file) if label_file else source.files
-    return Source(source.name, files, partial(_read, source, row, label_file, options), (source.facts, asdict(row)))
+def _completed(source: Source, row: SheetRow, label_file: LabelFile | None, options: Options) -> Source:
+    files = (*source.files, label_file.path) if label_file else source.files
+    facts = (source.facts, asdict(row), label_file)
+    return Source(source.name, files, partial(_read, source, row, label_file, options), facts)
 
 
-def _read(source: Source, row: SheetRow, label_file: Path | None, options: Options) -> Recording:
+def _read(source: Source, row: SheetRow, label_file: LabelFile | None, options: Options) -> Recording:
     with parsing(source.files[0], "a recording"):
-        recording = row.apply(replace(source.read(), name=source.name, main_file=source.files[0]))
+        recording = replace(source.read(), name=source.name, main_file=source.files[0])
+        if label_file and label_file.split:
+            recording = replace(recording, split=label_file.split)
+        recording = row.apply(recording)
     return labels.with_labels(recording, label_file, options) if label_file else recording

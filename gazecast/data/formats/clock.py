@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gazecast.core.errors import GazecastError
-from gazecast.data.recording import OUTSIDE_VIDEO
+from gazecast.data.recording import OUTSIDE_VIDEO, Recording
+from gazecast.data.timing import timing_of
 from gazecast.data.video.reader import VideoInfo, probe
 
 
@@ -25,6 +26,18 @@ def frame_clock(frames: np.ndarray, video: VideoInfo | None, fps: float) -> Samp
     lengths = np.diff(video.frame_times_s, append=video.duration_s)
     times = np.where(inside, video.frame_times_s[index], np.nan)
     return SampleTimes(times, lengths[index], {OUTSIDE_VIDEO: ~inside & ~np.isnan(frames)})
+
+
+def frame_edges(path: Path, frames: np.ndarray, recording: Recording | None, fps: float | None) -> np.ndarray:
+    """When the frames start that a label file counts, from 0: at `fps` if that is given, else in the video."""
+    if fps:
+        return frames / fps
+    timing = timing_of(recording) if recording else None
+    if timing is None or timing.frame_times_s is None:
+        raise GazecastError(f"{path}: counts frames; give their rate with --set data.options.label_fps=N")
+    edges_s, count = np.append(timing.frame_times_s, timing.duration_s), len(timing.frame_times_s)
+    beyond_s = (frames - count).clip(0) * timing.duration_s / count
+    return np.asarray(np.interp(frames, np.arange(count + 1), edges_s) + beyond_s)
 
 
 def probe_at(video: Path | None, fps: float) -> VideoInfo | None:

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from gazecast.core.errors import GazecastError
 from gazecast.data.files import read_text
-from gazecast.data.formats.begaze import FPS, read_begaze
+from gazecast.data.formats.begaze import GTEA_FPS, read_gtea_session
 from gazecast.data.formats.source import Format, Options, Source, choice
 from gazecast.data.formats.tree import Tree, only
 from gazecast.data.recording import Recording, Span
 from gazecast.data.video.reader import VIDEO_SUFFIXES
 
 _SESSION = r"O?P\d+-R\d+-[a-z]+"
-GAZE_FILE = rf"({_SESSION})(?:-GazeData)?\.txt"
+_GAZE_FILE = rf"({_SESSION})(?:-GazeData)?\.txt"
 _CLIP = re.compile(rf"({_SESSION})-(\d+)-(\d+)-F(\d+)-F(\d+)", re.IGNORECASE)
 _INDEX_BY_TIER = {"": "action_idx.txt", "verb": "verb_idx.txt", "noun": "noun_idx.txt"}  # as a split's line has them
 
@@ -28,7 +28,7 @@ class _Clip(NamedTuple):
 
 
 def find(tree: Tree, options: Options) -> Iterator[Source]:
-    sessions = list(tree.matching(GAZE_FILE))
+    sessions = list(tree.matching(_GAZE_FILE))
     if not sessions:
         return
     number = choice(options, "split", ("1", "2", "3"))
@@ -107,23 +107,27 @@ def _own_spans(clip: _Clip, tested: list[range]) -> tuple[Span, ...]:
     shared = [frames for frames in tested if frames.start < stop and frames.stop > start and clip.split == "train"]
     for frames in [*sorted(shared, key=lambda frames: frames.start), range(stop, stop)]:
         if frames.start > start:
-            spans.append(Span((start - clip.frames.start) / FPS, (frames.start - clip.frames.start) / FPS, clip.split))
+            spans.append(
+                Span((start - clip.frames.start) / GTEA_FPS, (frames.start - clip.frames.start) / GTEA_FPS, clip.split)
+            )
         start = max(start, frames.stop)
     return tuple(spans or [Span(0, 0, clip.split)]) if clip.split else ()
 
 
 def _read_session(name: str, gaze: Path, video: Path | None, clips: list[_Clip], notes: list[str]) -> Recording:
     return replace(
-        _described(read_begaze(name, gaze, video), notes),
+        _described(read_gtea_session(name, gaze, video), notes),
         segments=tuple(sorted(span for clip in clips for span in clip.segments)),
-        split_spans=tuple(sorted(Span(clip.frames.start / FPS, clip.frames.stop / FPS, clip.split) for clip in clips)),
+        split_spans=tuple(
+            sorted(Span(clip.frames.start / GTEA_FPS, clip.frames.stop / GTEA_FPS, clip.split) for clip in clips)
+        ),
     )
 
 
 def _read_clip(name: str, gaze: Path, video: Path, clip: _Clip, spans: tuple[Span, ...], notes: list[str]) -> Recording:
-    offset_s = clip.frames.start / FPS
+    offset_s = clip.frames.start / GTEA_FPS
     segments = (span._replace(start_s=span.start_s - offset_s, end_s=span.end_s - offset_s) for span in clip.segments)
-    recording = _described(read_begaze(name, gaze, video, clip.frames), notes)
+    recording = _described(read_gtea_session(name, gaze, video, clip.frames), notes)
     return replace(recording, segments=tuple(segments), split_spans=spans)
 
 

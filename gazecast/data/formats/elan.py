@@ -2,11 +2,19 @@
 
 from collections import Counter
 from pathlib import Path
+from urllib.parse import unquote
 from xml.etree import ElementTree
 
 from gazecast.data.files import parsing
 from gazecast.data.formats.spans import Coding, checked_spans, picked
 from gazecast.data.recording import Span
+
+
+def videos_of(path: Path) -> list[str]:
+    """The video that the annotations are timed by, under each of the addresses that the file has for it."""
+    with parsing(path, "an ELAN file"):
+        media = _master_video(ElementTree.parse(path).getroot())
+    return [unquote(media[key]) for key in ("RELATIVE_MEDIA_URL", "MEDIA_URL") if media.get(key)]
 
 
 def read_elan(path: Path, tier: str | None) -> Coding:
@@ -19,8 +27,7 @@ def read_elan(path: Path, tier: str | None) -> Coding:
         else:
             names = [name for name, annotations in tiers.items() if annotations or name != "default"]
         # ELAN's time 0 lies at this point of the video.
-        media = sorted(root.iter("MEDIA_DESCRIPTOR"), key=lambda file: "video" not in file.get("MIME_TYPE", ""))
-        origin_ms = float(media[0].get("TIME_ORIGIN", 0)) if media else 0
+        origin_ms = float(_master_video(root).get("TIME_ORIGIN", 0))
         slots = {slot.attrib["TIME_SLOT_ID"]: slot.get("TIME_VALUE") for slot in root.iter("TIME_SLOT")}
         by_id = {annotation.attrib["ANNOTATION_ID"]: annotation for members in tiers.values() for annotation in members}
 
@@ -37,6 +44,11 @@ def read_elan(path: Path, tier: str | None) -> Coding:
                     lacking["value" if start and end else "time"] += 1
     remarks = tuple(f"left out {count} annotation(s) without a {what}" for what, count in lacking.items())
     return Coding(checked_spans(path, spans), remarks)
+
+
+def _master_video(root: ElementTree.Element) -> dict[str, str]:
+    media = sorted(root.iter("MEDIA_DESCRIPTOR"), key=lambda file: "video" not in file.get("MIME_TYPE", ""))
+    return media[0].attrib if media else {}
 
 
 def _timed_ancestor(annotation: ElementTree.Element, by_id: dict[str, ElementTree.Element]) -> ElementTree.Element:

@@ -9,6 +9,7 @@ import numpy as np
 from gazecast.core.errors import GazecastError
 from gazecast.data.formats import hollywood2
 from gazecast.data.formats.clock import folder_times, frame_clock, probe_at
+from gazecast.data.formats.plain import ASSUMED_RATE
 from gazecast.data.formats.sheet import SheetRow, sheet_rows, split_named
 from gazecast.data.formats.source import Format, Options, Source
 from gazecast.data.formats.tree import Tree, name_key, only
@@ -17,6 +18,10 @@ from gazecast.data.video.images import numbered_images, read_image
 from gazecast.data.video.reader import FRAME_FOLDER_FPS
 
 _MAX_FIXATIONS = 500
+_FILM_FPS = 24  # of Hollywood2's and UCF Sports' maps
+_FILM_CLIP = re.compile(
+    rf"{hollywood2.CLIP}|(Diving|Golf|Kicking|Lifting|Riding|Run|SkateBoarding|Swing|Walk)[-_]([A-Za-z]+[-_])*\d{{3}}$"
+)
 _LAST_DHF1K_TRAINING_VIDEO = 600
 _OBSERVERS_NOTE = "Fixation maps do not say who looked where, so past gaze here is no one person's."
 _DHF1K_NOTE = "DHF1K withholds its test labels, so its validation videos, 601 to 700, are the test split."
@@ -29,11 +34,12 @@ def find(tree: Tree, options: Options) -> Iterator[Source]:
         name = tree.name_of(clip)
         stems = {clip.name, f"{int(clip.name):03d}"} if clip.name.isdecimal() else {clip.name}
         videos = sorted({video for stem in stems for video in tree.videos_named(stem)})
-        fps = rows.get(name_key(name), SheetRow()).fps or FRAME_FOLDER_FPS
+        fps = rows.get(name_key(name), SheetRow()).fps or (_FILM_FPS if _FILM_CLIP.match(clip.name) else None)
         yield Source.calling(_read, name, maps, only(videos) or tree.video_at(clip / "images"), fps)
 
 
-def _read(name: str, folder: Path, video: Path | None, fps: float) -> Recording:
+def _read(name: str, folder: Path, video: Path | None, known_fps: float | None) -> Recording:
+    fps = known_fps or FRAME_FOLDER_FPS
     maps = numbered_images(folder)
     # A later shot of a clip does not start at 1, and its frames are numbered like its maps.
     first = min(numbered_images(video)) if video and video.is_dir() else min(1, min(maps)) if video else min(maps)
@@ -44,6 +50,9 @@ def _read(name: str, folder: Path, video: Path | None, fps: float) -> Recording:
     x, y = np.concatenate(points).T
     height, width, _ = read_image(maps[min(maps)]).shape
     subject, split, notes = _origin(folder.parent)
+    is_dhf1k = folder.parent.parent.name.lower() == "annotation"
+    if not (known_fps or is_dhf1k or (video and video.is_file())):
+        notes += (ASSUMED_RATE,)
     return Recording(
         name,
         Gaze.from_samples(

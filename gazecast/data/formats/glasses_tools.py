@@ -1,7 +1,7 @@
 """The common format of glassesTools, into which it imports SMI, AdHawk, SeeTrue, Argus, Aria and others."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from xml.etree import ElementTree
 
 import numpy as np
@@ -24,11 +24,18 @@ def find(tree: Tree, options: Options) -> Iterator[Source]:
         info = read_json(tree.at(folder / "recording_info.json"))
         video = tree.video_at(folder / "worldCamera")
         if not video and (file := info.get("scene_video_file")):
-            video = tree.at(folder / file) or tree.at(folder / (info.get("source_directory") or "") / file)
+            video = tree.at(folder / file) or _source_video(tree, folder, info.get("source_directory"), file)
         stamps, calibration = tree.at(folder / "frameTimestamps.tsv"), tree.at(folder / "calibration.xml")
         yield Source.calling(
             _read, tree.name_of(folder), gaze, video, stamps, calibration, info.get("participant") or ""
         )
+
+
+def _source_video(tree: Tree, folder: Path, directory: dict | str | None, file: str) -> Path | None:
+    """A video that was not copied: where it was imported from, else in the only folder of that name here."""
+    source = (next(iter(directory.values())) if isinstance(directory, dict) else directory) or ""
+    moved = [video for video in tree.named(file) if video.parent.name == PureWindowsPath(source).name]
+    return tree.at(folder / source / file) or (moved[0] if len(moved) == 1 else None)
 
 
 def _read(
@@ -48,9 +55,9 @@ def _read(
     x, y = table.numbers("gaze_pos_vid_x") / size[0], table.numbers("gaze_pos_vid_y") / size[1]
     frame_times_s = (frame_ms - frame_ms[0]) / 1000
     gaze = Gaze.from_samples((time_ms - frame_ms[0]) / 1000, x, y)
-    return Recording(
-        name, gaze, video, frame_times_s, end_of_frames(frame_times_s), size[0] / size[1], fov_deg, subject
-    )
+    remarks = () if video else ("its video was not copied, and is not found; give its video_file in recordings.csv",)
+    duration_s, aspect = end_of_frames(frame_times_s), size[0] / size[1]
+    return Recording(name, gaze, video, frame_times_s, duration_s, aspect, fov_deg, subject, remarks=remarks)
 
 
 def _camera(path: Path) -> tuple[tuple[int, int] | None, tuple[float, float] | None]:

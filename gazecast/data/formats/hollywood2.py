@@ -51,6 +51,7 @@ def _actions(tree: Tree) -> dict[str, list[str]]:
     """`ClipSets/Action_train.txt` marks each clip with 1 or -1."""
     actions = defaultdict(list)
     for path, match in tree.matching(r"([a-z]+)_(?:train|autotrain|test)\.txt"):
+        tree.claimed.add(path)
         if match[1] != "actions":
             for fields in map(str.split, read_text(path).splitlines()):
                 if fields[1:] == ["1"]:

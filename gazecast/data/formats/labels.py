@@ -1,59 +1,224 @@
-"""Label files that lie beside a recording of any format, recognised by their content."""
+"""Finding each recording's label file, and reading it in whichever format its content shows."""
 
 import math
 import re
-from dataclasses import replace
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import partial
 from pathlib import Path
 
-from gazecast.core.errors import GazecastError
-from gazecast.data.formats.boris import is_boris_header, read_boris, videos_coded_in
-from gazecast.data.formats.elan import read_elan
+from gazecast.core.errors import GazecastError, listed
+from gazecast.core.outputs import is_output
+from gazecast.data.files import parsing, read_text
+from gazecast.data.formats import boris, elan, elan_text
+from gazecast.data.formats.description import OWN_FILE, LabelTable, found_in, label_table, own_keys, require_columns
+from gazecast.data.formats.frame_labels import is_frame_labels, read_frame_labels, split_lists
 from gazecast.data.formats.gtea_text import is_gtea_text, read_gtea_text
-from gazecast.data.formats.plain import read_labels
+from gazecast.data.formats.label_tables import label_header, read_label_table, references_in
+from gazecast.data.formats.references import References, video_stems
 from gazecast.data.formats.source import Options, Source
-from gazecast.data.formats.spans import Coding
-from gazecast.data.formats.tree import Tree, name_key, only
+from gazecast.data.formats.spans import Coding, picked
+from gazecast.data.formats.tree import Tree, only
 from gazecast.data.recording import Recording
-from gazecast.data.tables import has_header
-from gazecast.data.video.reader import VIDEO_SUFFIXES
+from gazecast.data.tables import SHEET_COLUMN, header_of
 
 OPTIONS = ("tier", "observation", "subject", "label_fps")
-_EXPORT = re.compile(r".+(?<!\.gaze)\.[ct]sv", re.IGNORECASE)
 _SUFFIXES = (".labels.csv", ".labels.tsv", ".labels.txt", ".labels.eaf", ".eaf")
+_LABELS_ENDING = re.compile(r"\.labels$", re.IGNORECASE)
 
 
-def label_files(tree: Tree, sources: list[Source]) -> list[Path | None]:
-    """For each recording, the file named after it or its video, else a BORIS export that codes the video."""
-    tables = [file for file in tree.beside(tree.root / "*") if _EXPORT.fullmatch(file.name)]
-    exports = {file: videos_coded_in(file) for file in tables if has_header(file, is_boris_header, "behavior")}
-    found = []
-    for source in sources:
-        videos = {file.with_suffix("") for file in source.files if file.suffix.lower() in VIDEO_SUFFIXES}
-        stems = {tree.root / source.name, source.files[0].with_name(Path(source.name).name), *videos}
-        named = sorted({file for stem in stems for suffix in _SUFFIXES if (file := tree.at(Path(f"{stem}{suffix}")))})
-        unique = {name_key(video.name) for video in videos if len(tree.videos_named(video.name)) == 1}
-        found.append(only(named or [file for file, coded in exports.items() if coded & unique]))
-    return found
+class Kind(IntEnum):
+    """Where files of several kinds label a recording and none is named for it, the first kind counts."""
+
+    BORIS = 1
+    ELAN = 2
+    TABLE = 3
+    ELAN_TEXT = 4
+    FRAMES = 5
+    GTEA_TEXT = 6
 
 
-def with_labels(recording: Recording, path: Path, options: Options) -> Recording:
+@dataclass(frozen=True)
+class LabelFile:
+    path: Path
+    kind: Kind
+    description: LabelTable
+    column: str = ""  # of a table for many recordings
+    references: tuple[str, ...] = ()  # by which it names this one
+    split: str = ""
+
+
+def label_files(tree: Tree, sources: list[Source], options: Options) -> tuple[list[LabelFile | None], list[str]]:
+    """For each recording, the file named after it or its video, else one that names it. Also remarks."""
+    description, references = label_table(tree, options), References(tree, sources)
+    named = [_named_for(tree, source) for source in sources]
+    elan_files = [path for path, _ in tree.matching(r".+\.eaf") if path not in tree.claimed]
+    candidates: dict[int, list[LabelFile]] = defaultdict(list)
+    kinds, remarks = {}, []
+    for path in dict.fromkeys([*filter(None, named), *elan_files, *tree.spare_tables()]):
+        kind = _kind_of(path, description)
+        if path not in named and (kind is None or is_output(path)):
+            continue
+        kinds[path] = kind = kind or Kind.TABLE
+        try:
+            files, absent = _recordings_labelled(LabelFile(path, kind, description), references, options)
+        except GazecastError as error:
+            if path not in named:  # else it fails when its recording is read
+                tree.pass_over(path, str(error).removeprefix(f"{path}: "))
+            continue
+        for index, file in files.items():
+            candidates[index].append(file)
+        if absent and path not in named:
+            remarks.append(f"{tree.name_of(path)} also labels {listed(absent)}, which no one recording here is.")
+
+    chosen = []
+    for index, own_path in enumerate(named):
+        own = LabelFile(own_path, kinds[own_path], description) if own_path else None
+        chosen.append(_best(tree, sources[index], own, candidates[index]))
+    _require_description_used(tree, options, chosen)
+    return _with_splits(tree, options, references, chosen), remarks
+
+
+def with_labels(recording: Recording, file: LabelFile, options: Options) -> Recording:
     """The recording with the file's segments in place of its own."""
-    spans, remarks = read_label_file(path, recording.video or Path(f"{recording.name}.mp4"), options)
+    with parsing(file.path, "labels"):
+        spans, remarks = _read(file, recording, options)
+    tiers = sorted({span.tier for span in spans})
+    if "tier" in options and any(tiers):
+        tier = picked(file.path, "tier", options["tier"], list(filter(None, tiers)))
+        spans = tuple(span._replace(tier="") for span in spans if span.tier == tier)
+    if any(span.label for span in recording.segments):
+        remarks += (f"{file.path.name} replaces its own {len(recording.segments)} segment(s)",)
     return replace(recording, segments=spans, codes_gaps=True, remarks=recording.remarks + remarks)
 
 
-def read_label_file(path: Path, video: Path, options: Options) -> Coding:
+def _read(file: LabelFile, recording: Recording, options: Options) -> Coding:
+    path = file.path
+    match file.kind:
+        case Kind.BORIS:
+            video = recording.video or Path(f"{recording.name}.mp4")
+            return boris.read_boris(path, video, options.get("observation"), options.get("subject"), file.references)
+        case Kind.ELAN:
+            return elan.read_elan(path, options.get("tier"))
+        case Kind.ELAN_TEXT:
+            return elan_text.read_elan_text(path)
+        case Kind.FRAMES:
+            return read_frame_labels(path, recording, _label_fps(options))
+        case Kind.GTEA_TEXT:
+            return Coding(read_gtea_text(path, _gtea_fps(path, options)))
+    return read_label_table(path, file.description, recording, _label_fps(options), file.column, file.references)
+
+
+def _named_for(tree: Tree, source: Source) -> Path | None:
+    own = {tree.root / source.name, source.files[0].with_name(Path(source.name).name)}
+    stems = own | set(video_stems(source))
+    return only(sorted({file for stem in stems for suffix in _SUFFIXES if (file := tree.at(Path(f"{stem}{suffix}")))}))
+
+
+def _kind_of(path: Path, description: LabelTable) -> Kind | None:
     if path.suffix.lower() == ".eaf":
-        return read_elan(path, options.get("tier"))
-    if has_header(path, is_boris_header):
-        return read_boris(path, video, options.get("observation"), options.get("subject"))
-    if is_gtea_text(path):
-        return Coding(read_gtea_text(path, _label_fps(path, options)))
-    return Coding(read_labels(path))
+        return Kind.ELAN
+    header = header_of(path, boris.is_boris_header)
+    if header and not (found_in(header, description.recording) and label_header(path, description)):
+        return Kind.BORIS
+    if label_header(path, description):
+        return Kind.TABLE
+    tests = {Kind.GTEA_TEXT: is_gtea_text, Kind.ELAN_TEXT: elan_text.is_elan_text, Kind.FRAMES: is_frame_labels}
+    return next((kind for kind, is_kind in tests.items() if is_kind(path)), None)
 
 
-def _label_fps(path: Path, options: Options) -> float:
-    text = options.get("label_fps", "")
+def _recordings_labelled(
+    file: LabelFile, references: References, options: Options
+) -> tuple[dict[int, LabelFile], list[str]]:
+    """By what the file names, else by its own name. Also what a file for many recordings names in vain."""
+    path = file.path
+    if file.kind == Kind.GTEA_TEXT:
+        _gtea_fps(path, options)
+    by_column = _names_in(file)
+    own = references.recordings(_LABELS_ENDING.sub("", path.stem), path)
+    for column, names in by_column.items():
+        is_weak = column and not found_in([column], file.description.recording)
+        if own and (is_weak or column == SHEET_COLUMN):
+            continue
+        meant = {name: references.recordings(name, path) for name in names if name}
+        names_of = defaultdict(list)
+        for name, indices in meant.items():
+            for index in indices:
+                names_of[index].append(name)
+        if names_of:
+            files = {index: replace(file, column=column, references=tuple(own)) for index, own in names_of.items()}
+            is_for_many = file.kind in (Kind.TABLE, Kind.BORIS)
+            return files, [name for name, indices in meant.items() if not indices and is_for_many]
+    if own:
+        return dict.fromkeys(own, file), []
+    names = [name for name in next(iter(by_column.values()), []) if name]
+    if names and next(iter(by_column)) != SHEET_COLUMN:
+        raise GazecastError(f"labels for {listed(names, 3)}, which no one recording or video here is named")
+    raise GazecastError("labels that name no recording; name the file NAME.labels.csv, or add a column `recording`")
+
+
+def _names_in(file: LabelFile) -> dict[str, list[str]]:
+    """The recordings or videos that a file names; for a table, by column."""
+    with parsing(file.path, "labels"):
+        if file.kind == Kind.BORIS:
+            return {"": boris.videos_coded_in(file.path)}
+        if file.kind == Kind.ELAN:
+            return {"": elan.videos_of(file.path)}
+        columns = references_in(file.path, file.description) if file.kind == Kind.TABLE else {}
+        return columns or {"": elan_text.media_in(file.path)[:1]}
+
+
+def _best(tree: Tree, source: Source, named: LabelFile | None, candidates: list[LabelFile]) -> LabelFile | None:
+    """The named file, else the first in kind and nearest to the top."""
+
+    def rank(file: LabelFile) -> tuple[int, int]:
+        return file.kind, len(file.path.parts)
+
+    if named:
+        best = next((file for file in candidates if file.path == named.path), named)
+    elif candidates:
+        best = min(candidates, key=rank)
+        only([file.path for file in candidates if rank(file) == rank(best)])
+    else:
+        return None
+    for other in candidates:
+        if other.path != best.path:
+            tree.pass_over(other.path, f"{source.name} has its labels from {tree.name_of(best.path)}")
+    return best
+
+
+def _require_description_used(tree: Tree, options: Options, chosen: list[LabelFile | None]) -> None:
+    if not (own := own_keys(tree, options, "labels")):
+        return
+    tables = {file.path: file.description for file in chosen if file and file.kind == Kind.TABLE}
+    if not tables:
+        where = tree.one(OWN_FILE) or "data.options"
+        raise GazecastError(f"{tree.root}: no table fits the description of labels in {where} and names a recording")
+    for path, description in tables.items():
+        if header := label_header(path, description):
+            require_columns(path, header, "labels", own)
+
+
+def _with_splits(
+    tree: Tree, options: Options, references: References, chosen: list[LabelFile | None]
+) -> list[LabelFile | None]:
+    split_of: dict[int, str] = {}
+    for path, split in split_lists(tree, options).items():
+        for indices in map(partial(references.recordings, named_in=path), read_text(path).split()):
+            split_of |= dict.fromkeys(indices, split)
+    return [file and replace(file, split=split_of.get(index, "")) for index, file in enumerate(chosen)]
+
+
+def _label_fps(options: Options) -> float | None:
+    if (text := options.get("label_fps")) is None:
+        return None
     if not text.replace(".", "", 1).isdecimal() or not 0 < float(text) < math.inf:
-        raise GazecastError(f"{path}: counts frames; give their rate with --set data.options.label_fps=N")
+        raise GazecastError(f"data.options.label_fps cannot be {text!r}; it is a number of frames a second")
     return float(text)
+
+
+def _gtea_fps(path: Path, options: Options) -> float:
+    if not (fps := _label_fps(options)):
+        raise GazecastError(f"{path}: counts frames; give their rate with --set data.options.label_fps=N")
+    return fps

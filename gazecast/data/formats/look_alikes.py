@@ -9,7 +9,7 @@ _ARIA = (
     "Project Aria gaze angles, which have no place in the video without the device's calibration; "
     "project them to pixels with projectaria_tools, or use Ego-Exo4D's *_eye_gaze_2d.csv"
 )
-_PRO_LAB = "a Tobii Pro Lab export, which is not tied to a video file; use the recording from the glasses' SD card"
+_NO_GAZE = "a Tobii {} export, which needs Recording timestamp and Gaze point, and a name without .gaze"
 _REASON_BY_COLUMNS = {
     ("gaze_position_on_surface_x_normalized",): (
         "a Marker Mapper export, whose gaze lies on a surface and not in the scene video; "
@@ -25,17 +25,21 @@ _REASON_BY_COLUMNS = {
     ("frame_idx", "norm_pos_x"): (
         "mobileGazeMapping gaze, which does not say where its origin is; use the tracker's own export"
     ),
-    ("gaze_point_x",): _PRO_LAB,
-    ("gaze_point_x_mcs_px",): _PRO_LAB,
-    ("gaze_point_x_dacs_px",): _PRO_LAB,
-    (
-        "timestamp_ns",
-        "gaze_x_px",
-    ): "Pupil Labs gaze without the frames' times; keep it as gaze.csv beside world_timestamps.csv",
+    ("timestamp_ns", "gaze_x_px"): (
+        "Pupil Labs gaze without the frames' times; keep it as gaze.csv beside world_timestamps.csv"
+    ),
+    ("participant_name", "recording_name"): _NO_GAZE.format("Pro Lab"),
+    ("participantname", "recordingname"): _NO_GAZE.format("Studio"),
+    **{(f"gaze_point_x{unit}",): _NO_GAZE.format("Pro Lab") for unit in ("", "_mcs_px", "_dacs_px")},
 }
 
 
+def look_alike(path: Path) -> str | None:
+    """What a file holds, if it is one."""
+    reasons = (reason for columns, reason in _REASON_BY_COLUMNS.items() if has_header(path, set(columns).issubset))
+    return next((f"holds {reason}" for reason in reasons), None)
+
+
 def refuse_look_alike(path: Path) -> None:
-    for columns, reason in _REASON_BY_COLUMNS.items():
-        if has_header(path, set(columns).issubset):
-            raise GazecastError(f"{path}: holds {reason}")
+    if reason := look_alike(path):
+        raise GazecastError(f"{path}: {reason}")

@@ -1,4 +1,4 @@
-"""Neon's recordings as the phone stores them. Each part of the video is a recording, so no window spans a hole."""
+"""Neon's and Invisible's recordings as the phone stores them. Each part of the video is a recording."""
 
 import re
 from collections import defaultdict
@@ -12,7 +12,7 @@ from gazecast.core.errors import GazecastError
 from gazecast.data.files import read_json, read_text
 from gazecast.data.formats.clock import checked_stamps
 from gazecast.data.formats.pupil_events import paired_events
-from gazecast.data.formats.pupil_glasses import NEON
+from gazecast.data.formats.pupil_glasses import INVISIBLE, NEON, PHONE_STAMPS
 from gazecast.data.formats.source import Format, Options, Source
 from gazecast.data.formats.spans import Coding
 from gazecast.data.formats.tree import Tree
@@ -30,7 +30,7 @@ Files = dict[str, Path]
 
 def find(tree: Tree, options: Options) -> Iterator[Source]:
     parts: dict[Path, dict[int, Path]] = defaultdict(dict)
-    for stamps, match in tree.matching(r"Neon Scene Camera v1 ps(\d+)\.time"):
+    for stamps, match in tree.matching(PHONE_STAMPS):
         parts[stamps.parent][int(match[1])] = stamps
     for folder, stamp_files in parts.items():
         used = [file for file in tree.beside(folder / "info.json") if _USED.fullmatch(file.name)]
@@ -41,6 +41,7 @@ def find(tree: Tree, options: Options) -> Iterator[Source]:
 
 
 def _read(name: str, files: Files, stamps: Path, video: Path | None) -> Recording:
+    glasses = NEON if stamps.name.lower().startswith("neon") else INVISIBLE
     frame_ns = checked_stamps(_records(stamps, "<i8"), stamps)
     frame_times_s = (frame_ns - frame_ns[0]) / 1e9
     end_s = end_of_frames(frame_times_s)
@@ -52,11 +53,11 @@ def _read(name: str, files: Files, stamps: Path, video: Path | None) -> Recordin
     for code, kind in _EVENT_BY_TYPE.items():
         event[_during(movements[movements["type"] == code], time_ns)] = kind
     invalid = {"not worn": worn == 0, "blink": _during(_events(files, "blinks", _BLINK), time_ns)}
-    x, y = (xy / (NEON.width, NEON.height)).T
+    x, y = (xy / (glasses.width, glasses.height)).T
     gaze = Gaze.from_samples((time_ns - frame_ns[0]) / 1e9, x, y, event=event, invalid=invalid)
 
     info = {"wearer_name": read_json(files.get("wearer.json")).get("name"), **read_json(files.get("info.json"))}
-    return NEON.recording(name, gaze, video, frame_times_s, info, _labels(files, frame_ns[0], end_s))
+    return glasses.recording(name, gaze, video, frame_times_s, info, _labels(files, frame_ns[0], end_s))
 
 
 def _gaze_stream(files: Files, folder: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

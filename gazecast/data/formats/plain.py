@@ -8,18 +8,19 @@ import numpy as np
 from gazecast.core.errors import GazecastError
 from gazecast.core.outputs import is_output
 from gazecast.data.formats.clock import SampleTimes, folder_times, frame_clock, probe_at
+from gazecast.data.formats.description import label_table
+from gazecast.data.formats.label_tables import read_label_table
 from gazecast.data.formats.look_alikes import refuse_look_alike
-from gazecast.data.formats.sheet import SheetRow, sheet_rows
+from gazecast.data.formats.sheet import SheetRow, sheet_rows, tied_video
 from gazecast.data.formats.source import Format, Options, Source
-from gazecast.data.formats.spans import checked_spans
 from gazecast.data.formats.tree import Tree, name_key
 from gazecast.data.recording import MIN_CONFIDENCE, Gaze, Recording, Span
-from gazecast.data.tables import TextTable, has_header, read_columns, read_table
+from gazecast.data.tables import TextTable, has_header, read_table
 from gazecast.data.video.reader import FRAME_FOLDER_FPS, VIDEO_SUFFIXES, VideoInfo
 
 LABEL_COLUMNS = ("start_s", "end_s", "label")
 _SIDE_FILES = {"hands": ".hands.mp4", "points": ".points.csv"}
-_ASSUMED_RATE = f"Folders of frames were taken as {FRAME_FOLDER_FPS} fps; give their fps in recordings.csv."
+ASSUMED_RATE = f"Folders of frames were taken as {FRAME_FOLDER_FPS} fps; give their fps in recordings.csv."
 _CLOCKS = ("time_s", "time_ms", "frame")
 _COLUMNS = (*_CLOCKS, "x", "y", "x_norm", "y_norm", "observer", "duration_ms", "confidence")
 
@@ -33,23 +34,28 @@ def find(tree: Tree, options: Options) -> Iterator[Source]:
 def source_of(tree: Tree, gaze: Path, stem: Path, rows: dict[str, SheetRow]) -> Source:
     side_files = {kind: file for kind, suffix in _SIDE_FILES.items() if (file := tree.at(Path(f"{stem}{suffix}")))}
     name = tree.name_of(stem)
-    return Source.calling(_read, name, gaze, tree.video_at(stem), side_files, rows.get(name_key(name), SheetRow()))
+    row = rows.get(name_key(name), SheetRow())
+    return Source.calling(_read, name, gaze, tied_video(tree, row) or tree.video_at(stem), side_files, row)
 
 
-def video_sources(tree: Tree, claimed: Set[Path]) -> Iterator[Source]:
+def video_sources(tree: Tree) -> Iterator[Source]:
     """The videos and labelled folders of frames that belong to no other recording, as recordings without gaze."""
     rows = sheet_rows(tree)
-    videos = [file for file in tree.files if file.suffix.lower() in VIDEO_SUFFIXES and not _is_side_video(file)]
+    videos = [file for file in tree.files if file.suffix.lower() in VIDEO_SUFFIXES and not is_side_video(file)]
     stems = [video.with_suffix("") for video in videos]
     stems += [folder for folder in tree.image_folders if tree.at(Path(f"{folder}.labels.csv"))]
-    claimed_stems = {name_key(path if path.is_dir() else path.with_suffix("")) for path in claimed}
+    claimed_stems = {
+        name_key(path if path.is_dir() else path.with_suffix(""))
+        for path in (*tree.claimed, *tree.unused)
+        if path.is_dir() or path.suffix.lower() in VIDEO_SUFFIXES
+    }
     for stem in dict.fromkeys(stems):
         if name_key(stem) not in claimed_stems:
             name = tree.name_of(stem)
             yield Source.calling(_read, name, None, tree.video_at(stem), {}, rows.get(name_key(name), SheetRow()))
 
 
-def _is_side_video(path: Path) -> bool:
+def is_side_video(path: Path) -> bool:
     name = path.name.lower()
     return name.endswith((_SIDE_FILES["hands"], ".overlay.mp4")) or name == "overlay.mp4" or is_output(path)
 
@@ -64,16 +70,16 @@ def _read(name: str, gaze: Path | None, video: Path | None, side_files: dict[str
         folder_times(video, info),
         aspect=row.width_px / row.height_px if row.width_px and row.height_px and not video else None,
         side_files=side_files,
-        notes=(_ASSUMED_RATE,) if assumed_rate else (),
+        notes=(ASSUMED_RATE,) if assumed_rate else (),
     )
 
 
 def read_gaze(path: Path, video: VideoInfo | None, row: SheetRow | None = None) -> Gaze:
     row = row or SheetRow()
-    if not has_header(path, _is_gaze_header):
+    if not has_header(path, is_gaze_header):
         refuse_look_alike(path)
     expected = "frame, time_s or time_ms, with x and y or x_norm and y_norm"
-    table = read_table(path, _is_gaze_header, expected, _COLUMNS)
+    table = read_table(path, is_gaze_header, expected, _COLUMNS)
     time_s, duration_s, invalid = _times(table, video, row)
     if "duration_ms" in table:
         duration_s = table.numbers("duration_ms").clip(0) / 1000
@@ -90,13 +96,10 @@ def read_gaze(path: Path, video: VideoInfo | None, row: SheetRow | None = None) 
 
 
 def read_labels(path: Path) -> tuple[Span, ...]:
-    table = read_columns(path, LABEL_COLUMNS, optional=("tier",))
-    start_s, end_s = (table.numbers(column).tolist() for column in ("start_s", "end_s"))
-    tiers = table.text("tier") if "tier" in table else [""] * len(table)
-    return checked_spans(path, map(Span, start_s, end_s, table.text("label"), tiers))
+    return read_label_table(path, label_table()).spans
 
 
-def _is_gaze_header(keys: Set[str]) -> bool:
+def is_gaze_header(keys: Set[str]) -> bool:
     return not keys.isdisjoint(_CLOCKS) and ({"x", "y"} <= keys or {"x_norm", "y_norm"} <= keys)
 
 
@@ -131,7 +134,7 @@ def _places(table: TextTable, video: VideoInfo | None, row: SheetRow) -> tuple[n
         width, height = video.width, video.height
     if not (width and height):
         raise GazecastError(f"{table.path}: pixels need the video, or width_px and height_px in recordings.csv")
-    return x / width, y / height
+    return (x - row.left_px) / width, (y - row.top_px) / height
 
 
 def _without_markers(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
-"""Pupil Cloud's "Timeseries Data + Scene Video" download, from Neon or Invisible."""
+"""Pupil Cloud's "Timeseries Data + Scene Video" download, from Neon or Invisible, and Neon Player's export."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from gazecast.core.errors import GazecastError
 from gazecast.data.files import read_json
 from gazecast.data.formats.clock import checked_stamps
 from gazecast.data.formats.pupil_events import paired_events
-from gazecast.data.formats.pupil_glasses import INVISIBLE, NEON, Glasses
+from gazecast.data.formats.pupil_glasses import DRAWN_ON, INVISIBLE, NEON, PHONE_STAMPS, Glasses
 from gazecast.data.formats.source import Format, Options, Source
 from gazecast.data.formats.spans import Coding
 from gazecast.data.formats.tree import Tree, only
@@ -24,14 +25,28 @@ _COLUMNS = (_CLOCK, "gaze_x_px", "gaze_y_px")
 def find(tree: Tree, options: Options) -> Iterator[Source]:
     for gaze in tree.named("gaze.csv"):
         # Enrichments repeat these columns, without the frame times that tie them to a video.
-        if has_header(gaze, set(_COLUMNS).issubset) and (stamps := tree.at(gaze.with_name("world_timestamps.csv"))):
-            events, info = tree.at(gaze.with_name("events.csv")), tree.at(gaze.with_name("info.json"))
-            video = tree.given_video or only([file for file in tree.beside(gaze) if _is_scene_video(file)])
-            yield Source.calling(_read, tree.name_of(gaze.parent), gaze, video, stamps, events, info)
+        scene_stamps = tree.at(gaze.with_name("scene_timestamps.csv"))
+        stamps = scene_stamps or tree.at(gaze.with_name("world_timestamps.csv"))
+        if not (stamps and has_header(gaze, set(_COLUMNS).issubset)):
+            continue
+        events, info = tree.at(gaze.with_name("events.csv")), tree.at(gaze.with_name("info.json"))
+        videos = [file for file in tree.beside(gaze) if file.suffix.lower() == ".mp4" and "overlay" not in file.name]
+        drawn_on = [video for video in videos if re.match(r"world(?![a-z])", video.name, re.IGNORECASE)]
+        for file in drawn_on:
+            tree.pass_over(file, f"{DRAWN_ON}; export the raw scene video, scene.mp4")
+        if (scene_stamps or drawn_on or tree.at(gaze.with_name("export_info.csv"))) and _has_original(tree, info):
+            for file in (gaze, *videos):
+                tree.pass_over(file, "a Player's export of a recording that is read from the phone's own files")
+            continue
+        others = [video for video in videos if video not in drawn_on]
+        video = tree.video_at(gaze.with_name("scene")) if scene_stamps else tree.given_video or only(others)
+        yield Source.calling(_read, tree.name_of(gaze.parent), gaze, video, stamps, events, info)
 
 
-def _is_scene_video(path: Path) -> bool:
-    return path.suffix.lower() == ".mp4" and "overlay" not in path.name
+def _has_original(tree: Tree, info: Path | None) -> bool:
+    originals = (tree.at(stamps.with_name("info.json")) for stamps, _ in tree.matching(PHONE_STAMPS))
+    own = read_json(info).get("recording_id")
+    return bool(own) and any(read_json(original).get("recording_id") == own for original in originals)
 
 
 def _read(

@@ -9,6 +9,9 @@ from gazecast.data.formats.spans import Coding
 from gazecast.data.recording import Gaze, Recording
 from gazecast.data.timing import end_of_frames
 
+PHONE_STAMPS = r"(?:Neon Scene Camera|PI world) v1 ps(\d+)\.time"
+DRAWN_ON = "a Player's export, with the gaze drawn on it, which would show a model its target"
+
 
 class Glasses(NamedTuple):
     width: int

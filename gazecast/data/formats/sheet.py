@@ -1,5 +1,6 @@
 """`recordings.csv`: what the user knows about each recording, beside the files of any format."""
 
+import os
 from collections.abc import Container
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,8 +15,19 @@ from gazecast.data.tables import TextTable, read_table
 SHEET = "recordings.csv"
 _SPLIT_SPELLINGS = {"training": "train", "validation": "val", "testing": "test"}
 _FOREVER_S = 1e9
-_TEXT = ("subject", "task", "split", "note")
-_NUMBERS = ("fov_x_deg", "fov_y_deg", "time_offset_s", "width_px", "height_px", "fps", "coded_from_s", "coded_to_s")
+_TEXT = ("subject", "task", "split", "note", "video_file")
+_NUMBERS = (
+    "fov_x_deg",
+    "fov_y_deg",
+    "time_offset_s",
+    "left_px",
+    "top_px",
+    "width_px",
+    "height_px",
+    "fps",
+    "coded_from_s",
+    "coded_to_s",
+)
 _COLUMNS = ("name", *_TEXT, *_NUMBERS)
 
 
@@ -25,10 +37,13 @@ class SheetRow:
     task: str = ""
     split: str = ""
     note: str = ""
+    video_file: str = ""  # a path from the sheet's folder, which `sheet_rows` completes
     fov_x_deg: float = 0
     fov_y_deg: float = 0
     time_offset_s: float = 0  # added to the gaze times
-    width_px: float = 0  # the size that plain pixel columns refer to; by default the video's
+    left_px: float = 0  # where the video lies among the gaze's pixels; by default they are its own
+    top_px: float = 0
+    width_px: float = 0
     height_px: float = 0
     fps: float = 0  # of frame numbers without a video, and of a folder of frames
     coded_from_s: float | None = None
@@ -66,9 +81,20 @@ def sheet_rows(tree: Tree, known: Container[str] = ()) -> dict[str, SheetRow]:
     rows = {}
     for path in tree.named(SHEET):
         for name, row in _read_rows(path).items():
+            if row.video_file:
+                row = replace(row, video_file=os.path.normpath(path.parent / row.video_file.replace("\\", "/")))
             from_root = name_key(tree.name_of(path.parent / name))
             rows[name if name in known and from_root not in known else from_root] = row
     return rows
+
+
+def tied_video(tree: Tree, row: SheetRow) -> Path | None:
+    if not row.video_file or tree.given_video:
+        return None
+    video = tree.at(Path(row.video_file)) or tree.video_at(Path(row.video_file))
+    if video is None:
+        raise GazecastError(f"{SHEET} has the video_file {row.video_file}, and there is no such file")
+    return video
 
 
 def unknown_columns(tree: Tree) -> list[str]:

@@ -36,6 +36,16 @@ class Format:
     name: str
     find: Finder
     options: tuple[str, ...] = ()  # the keys of `data.options` that it takes
+    takes_the_rest: bool = False  # it looks at the files that all other formats have left
+
+
+def failing(name: str, path: Path, message: str) -> Source:
+    """A file that could not even be listed. It fails when it is read, so that it can be skipped like others."""
+    return Source.calling(_fail, name, path, message)
+
+
+def _fail(name: str, path: Path, message: str) -> Recording:
+    raise GazecastError(message)
 
 
 def choice(options: Options, key: str, choices: Sequence[str]) -> str:

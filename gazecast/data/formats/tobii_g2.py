@@ -1,5 +1,6 @@
 """Tobii Pro Glasses 2, as the SD card holds a recording."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pyarrow.json
 from gazecast.core.errors import GazecastError
 from gazecast.data.files import read_json
 from gazecast.data.formats.source import Format, Options, Source
-from gazecast.data.formats.tobii import POINT, is_unpacked_copy, points, read_lines
+from gazecast.data.formats.tobii import POINT, bare_name, gaze_files, points, read_lines, scene_video
 from gazecast.data.formats.tree import Tree
 from gazecast.data.recording import Gaze, Recording
 
@@ -20,16 +21,17 @@ _LINE = pa.schema({"ts": pa.int64(), "s": pa.int64(), "vts": pa.int64(), "gp": P
 
 def find(tree: Tree, options: Options) -> Iterator[Source]:
     """Each segment has a video of its own, and is a recording."""
-    for path, _ in tree.matching(r"livedata\.json(\.gz)?"):
-        if is_unpacked_copy(path):
-            continue
+    files = gaze_files(tree, r"livedata\.json(\.gz)?", rb'(?s)^\{\s*"ts":\s*\d+,\s*"s":.*"gp":')
+    for path in files:
         segment = path.parent
         folder = segment.parent.parent if segment.parent.name == "segments" else segment
-        name = tree.name_of(folder)
+        stem = bare_name(path)
+        name = tree.name_of(folder if stem.lower() == "livedata" else folder / stem)
         if segment != folder and segment.name != "1":
             name += f"-part{segment.name}"
         about = [tree.at(folder / "participant.json"), tree.at(folder / "recording.json")]
-        yield Source.calling(_read, name, path, tree.video_at(segment / "fullstream"), *about)
+        video = scene_video(tree, path, re.sub("livedata", "fullstream", stem, flags=re.IGNORECASE), files)
+        yield Source.calling(_read, name, path, video, *about)
 
 
 def _read(name: str, path: Path, video: Path | None, participant: Path | None, about: Path | None) -> Recording:

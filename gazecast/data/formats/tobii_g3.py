@@ -1,5 +1,6 @@
 """Tobii Pro Glasses 3, as the SD card holds a recording."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pyarrow.json
 from gazecast.core.errors import GazecastError
 from gazecast.data.files import read_json
 from gazecast.data.formats.source import Format, Options, Source
-from gazecast.data.formats.tobii import POINT, is_unpacked_copy, points, read_lines
+from gazecast.data.formats.tobii import POINT, bare_name, gaze_files, points, read_lines, scene_video
 from gazecast.data.formats.tree import Tree
 from gazecast.data.recording import Gaze, Recording
 
@@ -19,12 +20,13 @@ _BURNED_IN_NOTE = "Some Tobii videos were recorded with the gaze drawn on them, 
 
 
 def find(tree: Tree, options: Options) -> Iterator[Source]:
-    for path, match in tree.matching(r"(.*)gazedata(\.gz)?"):
-        if not is_unpacked_copy(path):
-            folder, prefix = path.parent, match[1]
-            name = tree.name_of(folder / prefix.strip("._- ") if prefix.strip("._- ") else folder)
-            about = [tree.at(folder / "meta" / "participant"), tree.at(folder / "recording.g3")]
-            yield Source.calling(_read, name, path, tree.video_at(folder / f"{prefix}scenevideo"), *about)
+    files = gaze_files(tree, r".*gazedata(\.gz)?", rb'^\{\s*"type":\s*"gaze",\s*"timestamp"')
+    for path in files:
+        folder, stem = path.parent, bare_name(path)
+        own = re.sub(r"gazedata$", "", stem, flags=re.IGNORECASE).strip("._- ")
+        video = scene_video(tree, path, re.sub("gazedata", "scenevideo", stem, flags=re.IGNORECASE), files)
+        about = [tree.at(folder / "meta" / "participant"), tree.at(folder / "recording.g3")]
+        yield Source.calling(_read, tree.name_of(folder / own), path, video, *about)
 
 
 def _read(name: str, path: Path, video: Path | None, participant: Path | None, about: Path | None) -> Recording:

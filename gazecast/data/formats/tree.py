@@ -5,19 +5,28 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from gazecast.core.errors import GazecastError
+from gazecast.data.tables import TABLE_SUFFIXES
 from gazecast.data.video.images import NUMBERED_IMAGE
 from gazecast.data.video.reader import USUAL_SUFFIXES, VIDEO_SUFFIXES
 
 STORE_MARKER = ".gazecast-store"
 MAX_FOLDERS = 100_000
+_NAMED_SUFFIXES = (".eaf", ".txt", ".jpg", ".jpeg", ".png", ".bmp")
 
 
 def name_key(name: str | Path) -> str:
     """Equal for names that differ only in case, or in how macOS and others encode accents."""
     return unicodedata.normalize("NFC", str(name)).lower()
+
+
+def stem_of(file: str) -> str:
+    """Of a file as a cell or another program names it, with any system's folders and with or without a suffix."""
+    name = PureWindowsPath(file.replace("\0", "")).name
+    stem, dot, suffix = name.rpartition(".")
+    return stem if dot and f".{suffix.lower()}" in (*VIDEO_SUFFIXES, *_NAMED_SUFFIXES) else name
 
 
 class Tree:
@@ -31,9 +40,13 @@ class Tree:
         self.given_video = given_video
         self.files: list[Path] = []  # without numbered images
         self.image_folders: list[Path] = []
+        self.claimed: set[Path] = set()  # by the recordings found so far, or read as their lists and metadata
+        self.names: set[str] = set()  # the `name_key` of each of those recordings
+        self.unused: dict[Path, list[str]] = {}  # why a file, or some of it, was passed over
+        self.unused_gaze: set[Path] = set()
         for folder, names in _walk(self.root, deep=path.is_dir()):
             others = [name for name in names if not NUMBERED_IMAGE.fullmatch(name)]
-            self.files += [folder / name for name in others]
+            self.files += [file for name in others if (file := folder / name).is_file()]
             if len(others) < len(names):
                 self.image_folders.append(folder)
         self._by_name: dict[str, list[Path]] = defaultdict(list)
@@ -59,11 +72,23 @@ class Tree:
 
     def at(self, path: Path) -> Path | None:
         """The file or folder of images at `path`, which may lie above the root."""
-        return path if path.is_file() else self._by_path.get(name_key(path))
+        return path if os.path.isfile(path) else self._by_path.get(name_key(path))  # noqa: PTH113  # never raises
 
     def one(self, name: str) -> Path | None:
-        """The only file of that name, wherever it lies."""
+        """The only file of that name, wherever it lies. It then counts as used."""
+        self.claimed.update(self.named(name))
         return only(self.named(name))
+
+    def spare_tables(self) -> list[Path]:
+        """The tables that no reader has taken or passed over so far."""
+        tables = (file for file in self.files if file.suffix.lower() in TABLE_SUFFIXES)
+        return [file for file in tables if file not in self.claimed and file not in self.unused]
+
+    def pass_over(self, path: Path, reason: str, is_gaze: bool = False) -> None:
+        """Say why a file is not used. Such a video is no recording of its own either."""
+        self.unused.setdefault(path, []).append(reason)
+        if is_gaze:
+            self.unused_gaze.add(path)
 
     def video_at(self, stem: Path) -> Path | None:
         """The video, else the folder of frames, that is `stem` with any video suffix."""

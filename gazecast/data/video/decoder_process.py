@@ -133,7 +133,8 @@ class Reader:
         """Each frame's start and end time, and the average rate."""
         if not isinstance(self._video, PyAvVideo):
             return self._video.get_frame_timestamp(np.arange(len(self._video))), self._video.get_avg_fps()
-        stamps, remaining = [], self._video.stamps()
+        stamps: list[tuple[float, float]] = []
+        remaining = self._video.stamps()
         while True:
             with self._watchdog.watching():
                 stamp = next(remaining, None)

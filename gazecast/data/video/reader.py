@@ -90,7 +90,8 @@ def _opened(path: Path, size: tuple[int, int] = (-1, -1)) -> Iterator[tuple[Deco
     _check_length(path)
     try:
         with borrowed_decoder() as decoder:
-            yield decoder, *decoder.call("open", str(path.absolute()), *size)
+            pixel_aspect, is_turned = decoder.call("open", str(path.absolute()), *size)
+            yield decoder, pixel_aspect, is_turned
     except DecodingError as error:
         raise GazecastError(f"{path}: {_cause(error)}") from error
 
