@@ -3,6 +3,7 @@
 import errno
 import json
 import struct
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -18,6 +19,7 @@ Content = TypeVar("Content")
 MAX_UNPACKED_BYTES = 10**9
 
 _MALFORMED = (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, SyntaxError)
+_MALFORMED_BINARY = (zlib.error, struct.error, zipfile.BadZipFile, NotImplementedError, tokenize.TokenError)
 
 
 @contextmanager
@@ -25,7 +27,7 @@ def parsing(path: Path, kind: str) -> Iterator[None]:
     """Turn whatever a parser raises on a damaged or foreign file into one message."""
     try:
         yield
-    except (*_MALFORMED, zlib.error, struct.error, zipfile.BadZipFile, NotImplementedError) as error:
+    except (*_MALFORMED, *_MALFORMED_BINARY) as error:
         if isinstance(error, OSError) and error.errno == errno.ENOSPC:  # no fault of the file
             raise
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error

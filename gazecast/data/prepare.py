@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -198,13 +199,16 @@ def _files_of(shard: Shard, size: int | None) -> list[str]:
 
 
 def _run_workers(todo: list[tuple[str, Source]], out: Folder, fps: float, size: int | None) -> Iterator[Shard | str]:
-    """Deal the recordings out to workers, the largest first."""
+    """Deal the recordings out to workers, the largest first. Those of one file stay together, as it is read once."""
     if not todo:
         return
     log.info("Preparing %s at %g fps in %s", counted(len(todo), "recording"), fps, out)
     out.write(STORE_MARKER, "")
-    sizes = {key: sum(entry[1] for path in source.files for entry in stamp(path)) for key, source in todo}
-    calls = [(key, source, out, fps, size) for key, source in sorted(todo, key=lambda job: -sizes[job[0]])]
+    sizes: Counter[Path] = Counter()
+    for _, source in todo:
+        sizes[source.files[0]] += sum(entry[1] for path in source.files for entry in stamp(path))
+    ordered = sorted(todo, key=lambda job: (-sizes[job[1].files[0]], job[1].files[0]))
+    calls = [(key, source, out, fps, size) for key, source in ordered]
     worth_workers = sum(sizes.values()) > _WORTH_WORKERS_BYTES
     if in_cluster() and worth_workers:
         yield from map_on_cluster(_prepare_recording, calls)

@@ -28,6 +28,7 @@ _MAX_PREAMBLE_LINES = 100
 _MAX_PREAMBLE_CHARACTERS = 1 << 16
 _MISSING = ("", "-", "nan", "na", "n/a", "#n/a", "null", "none")
 _NOT_UTF8 = "not UTF-8 text; save it as CSV UTF-8"
+_GROUPED = r"^-?[1-9]\d{{0,2}}[{}]\d{{3}}$"
 _CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]?\d)(?:[.,](\d+)|:(\d{3}))?")
 
 HeaderTest = Callable[[Set[str]], bool]
@@ -69,16 +70,20 @@ class TextTable:
     def codes(self, column: str) -> tuple[list[str], np.ndarray]:
         """A column's distinct texts, and which of them each row has."""
         cells = self.columns[column].combine_chunks().dictionary_encode()
-        return [_plain_text(cell) for cell in cells.dictionary.to_pylist()], cells.indices.to_numpy()
+        code_of: dict[str, int] = {}
+        codes = [code_of.setdefault(plain_text(cell), len(code_of)) for cell in cells.dictionary.to_pylist()]
+        return list(code_of), np.array(codes, np.int64)[cells.indices.to_numpy()]
 
     def names(self, column: str) -> list[str]:
         """Text that identifies people. Two spellings of one name would count as two of them, and are refused."""
-        cells = self.text(column)
-        if twice := spelt_twice(cells):
+        self.require_one_spelling(column)
+        return self.text(column)
+
+    def require_one_spelling(self, column: str) -> None:
+        if twice := spelt_twice(self.codes(column)[0]):
             raise GazecastError(
                 f"{self.path}: column {column} has {twice[0]!r} and {twice[1]!r}; spell each name one way"
             )
-        return cells
 
     def holds(self, column: str, *values: str) -> np.ndarray:
         """Whether each cell is one of the lower-case `values`."""
@@ -118,7 +123,8 @@ class TextTable:
 
     def numbers(self, column: str) -> np.ndarray:
         """A column as float64, with NaN where it is blank."""
-        self._refuse_thousands(column)
+        for mark in ",.":
+            self._refuse_thousands(column, mark)
         return self._cast(column, pa.float64(), "a number", _as_decimals)
 
     def integers(self, column: str) -> np.ndarray:
@@ -140,23 +146,25 @@ class TextTable:
             row += len(cells)
         return values
 
-    def _refuse_thousands(self, column: str) -> None:
-        """`1,234` is a decimal only where the delimiter or another cell says so; `1.234` between semicolons too."""
-        mark = "." if self.delimiter == ";" else ","
-        grouped = rf"^-?[1-9]\d{{0,2}}[{mark}]\d{{3}}$"
+    def _refuse_thousands(self, column: str, mark: str) -> None:
+        """`1,234` or `1.234` is a decimal only where other cells say so, or else the delimiter."""
+        other = "," if mark == "." else "."
         marked = self.columns[column].filter(pc.match_substring(self.columns[column], mark))
-        if not len(marked) or not pc.all(pc.match_substring_regex(marked, grouped)).as_py():
+        if not len(marked) or not pc.all(pc.match_substring_regex(marked, _GROUPED.format(mark))).as_py():
             return
-        numbers = (
-            cells.filter(pc.match_substring_regex(cells, rf"^-?\d*[{mark}]\d+$")) for cells in self.columns.values()
-        )
-        seen_as_decimal = any(pc.all(pc.match_substring_regex(cells, grouped)).as_py() is False for cells in numbers)
-        mixed = pc.any(pc.match_substring(self.columns[column], "," if mark == "." else ".")).as_py()
-        if mixed or not seen_as_decimal:
+        is_usual = (mark == ",") == (self.delimiter == ";")
+        is_mixed = pc.any(pc.match_substring(self.columns[column], other)).as_py()
+        if is_mixed or not (self._has_decimals(mark) or (is_usual and not self._has_decimals(other))):
             raise GazecastError(
                 f"{self.path}: in column {column}, {marked[0].as_py()!r} could be a decimal or have a thousands "
                 "separator; save the numbers with decimal points, commas between cells and no thousands separators"
             )
+
+    def _has_decimals(self, mark: str) -> bool:
+        numbers = (
+            cells.filter(pc.match_substring_regex(cells, rf"^-?\d*[{mark}]\d+$")) for cells in self.columns.values()
+        )
+        return any(pc.all(pc.match_substring_regex(cells, _GROUPED.format(mark))).as_py() is False for cells in numbers)
 
 
 def read_columns(path: Path, required: Collection[str], optional: Collection[str] = (), aside: str = "") -> TextTable:
@@ -246,19 +254,19 @@ def column_names(path: Path, is_header: HeaderTest) -> dict[str, str]:
     """Each column of such a header as the file spells it, by its key."""
     number, delimiter, keys = _header_among(_headers(path), is_header) or (0, ",", [])
     names = next(csv.reader([first_lines(path)[number]], delimiter=delimiter))
-    return {key: _plain_text(name.strip()) for key, name in zip(keys, names, strict=False)}
+    return {key: plain_text(name.strip()) for key, name in zip(keys, names, strict=False)}
 
 
 @cached_until_changed(8)
 def first_lines(path: Path) -> list[str]:
     """Of a text file, or of each sheet of a workbook. One that cannot be opened has none."""
-    if workbooks.is_workbook(path):
-        try:
+    try:
+        if workbooks.is_workbook(path):
             return "".join(workbooks.sheets_of(path, _MAX_PREAMBLE_LINES).values()).split("\n")
-        except GazecastError:
-            return []
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return file.read(_MAX_PREAMBLE_CHARACTERS).split("\n")[:_MAX_PREAMBLE_LINES]
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            return file.read(_MAX_PREAMBLE_CHARACTERS).split("\n")[:_MAX_PREAMBLE_LINES]
+    except (GazecastError, OSError):
+        return []
 
 
 def _check_utf8(path: Path, skipped_lines: int) -> None:
@@ -280,7 +288,7 @@ def _converts(cell: pa.Scalar, kind: pa.DataType) -> bool:
     return True
 
 
-def _plain_text(cell: str) -> str:
+def plain_text(cell: str) -> str:
     """A cell as it looks, without the apostrophe that keeps a spreadsheet from running it as a formula."""
     text = unicodedata.normalize("NFC", cell).replace("\xa0", " ").rstrip("\0")
     return re.sub(f"^'(?={FORMULA_START})", "", text)
@@ -311,7 +319,7 @@ def unreadable_as_text(path: Path) -> str | None:
     """Why nothing can be seen in a file, if that is so."""
     line = _first_line(path)
     if not line:
-        return "the workbook is empty or damaged" if workbooks.is_workbook(path) else "the file is empty"
+        return "the file is empty" if first_lines(path) else "it is damaged, or cannot be opened"
     return f"it is {_NOT_UTF8}" if "\0" in line or "\ufffd" in line else None
 
 

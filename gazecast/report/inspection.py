@@ -1,7 +1,7 @@
 """What was read from each recording, what was dropped, and what does not fit."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +41,7 @@ _MAX_CLASSES_SHOWN = 120
 
 def inspect_store(store: Store) -> Result:
     rows = [_row(shard, store.fps) for shard in store.shards]
-    remarks = [f"{row['name']}: {remark}" for row in rows for remark in row["remarks"]]
+    remarks = _lines((row["name"], remark) for row in rows for remark in row["remarks"])
     if len(remarks) > _MAX_REMARKS_SHOWN:
         remarks[_MAX_REMARKS_SHOWN:] = [f"{len(remarks) - _MAX_REMARKS_SHOWN} more remarks are in the rows of --json."]
     if gaze_only := sum(not shard.has_video for shard in store.shards):
@@ -103,11 +103,16 @@ def write_gaze_overlay(store: Store, recording: int, path: Path) -> None:
     write_overlay(video, frames, store.fps, annotations(), path)
 
 
+def _lines(remarks: Iterable[tuple[str, str]], most: int = 6) -> list[str]:
+    """A line for each remark, with the names that it is made of."""
+    names_by_remark = defaultdict(list)
+    for name, remark in remarks:
+        names_by_remark[remark].append(name)
+    return [f"{listed(names, most)}: {remark}" for remark, names in names_by_remark.items()]
+
+
 def _unused_lines(unused: dict[str, str]) -> list[str]:
-    by_reason = defaultdict(list)
-    for name, reason in unused.items():
-        by_reason[reason].append(name)
-    lines = [f"Not used: {listed(names, _MAX_REMARKS_SHOWN)}: {reason}." for reason, names in by_reason.items()]
+    lines = [f"Not used: {line}." for line in _lines(unused.items(), _MAX_REMARKS_SHOWN)]
     if len(unused) > _MAX_REMARKS_SHOWN:
         lines[_MAX_REMARKS_SHOWN:] = [f"All {len(unused):,} files that were not used are in --json."]
     return lines

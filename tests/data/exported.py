@@ -1,6 +1,6 @@
 """Small files in the layouts that trackers' and coders' programs export.
 
-In each gaze export, the film `stim` starts, and 0.1 s and 0.2 s later the gaze is at `SEEN` in it. In between it is lost.
+In each gaze export the film `stim` starts, and 0.1 s and 0.2 s later the gaze is at `SEEN` in it.
 """
 
 import openpyxl
@@ -82,7 +82,8 @@ def write_imotions_7(folder):
 
 def write_imotions_9(folder):
     above = ("\ufeff#INFO,,", "#Respondent Name,Ann,", "#METADATA,,", "#DATA,,")
-    header = "Row,Timestamp,EventSource,SlideEvent,SourceStimuliName,EventSource,ET_GazeLeftx,ET_GazeLefty,ET_GazeRightx,ET_GazeRighty"
+    header = "Row,Timestamp,EventSource,SlideEvent,SourceStimuliName,EventSource,"
+    header += "ET_GazeLeftx,ET_GazeLefty,ET_GazeRightx,ET_GazeRighty"
     rows = (
         "1,10.5,1,StartSlide,stim,,,,,",
         "2,20.5,,,stim,1,-1,-1,-1,-1",

@@ -58,6 +58,16 @@ def test_a_screen_recording_keeps_the_whole_recording_on_its_clock(tmp_path):
     assert "taken to start with it" in recording.remarks[0]
 
 
+def test_one_scene_video_is_not_given_to_two_wearers(tmp_path):
+    write_video(tmp_path / "videos" / "scenevideo.mp4")
+    header = "Recording timestamp|Gaze point X|Gaze point Y|Recording media name"
+    write(tmp_path / "ann.tsv", *tabbed(header, "100|16|36|scenevideo.mp4", "200|32|24|scenevideo.mp4"))
+    assert_gaze(read_one(tmp_path), *SEEN)
+    write(tmp_path / "bo.tsv", *tabbed(header, "100|9|8|scenevideo.mp4"))
+    with pytest.raises(GazecastError, match="could be the video of bo or ann"):
+        read_all(tmp_path)
+
+
 def test_a_stimulus_is_fitted_to_the_screen_unless_the_sheet_places_it(tmp_path):
     export = exported.write_imotions_7(tmp_path)
     write_video(tmp_path / "stim.mp4", grey_frames(10, (48, 48)))
@@ -70,7 +80,7 @@ def test_a_stimulus_is_fitted_to_the_screen_unless_the_sheet_places_it(tmp_path)
 
 def test_pixels_without_any_size_ask_for_one(tmp_path):
     exported.write_imotions_9(tmp_path)
-    with pytest.raises(GazecastError, match=r"001_Ann\.csv: iMotions export .*gaze_size="):
+    with pytest.raises(GazecastError, match=r"001_Ann\.csv: iMotions.* export.*gaze_size="):
         read_one(tmp_path)
     assert_gaze(read_one(tmp_path, gaze_size="64x48"), *SEEN)
 

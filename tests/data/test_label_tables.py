@@ -87,7 +87,10 @@ def test_ambiguous_tables_are_refused(folder, lines, cause):
 
 def test_a_copy_of_a_table_for_many_gives_a_recording_only_its_own_rows(folder):
     write(folder / "a.labels.csv", "video,start_s,end_s,label", "b,1,2,stir", "a,0.2,0.5,pour")
-    assert segments_in(folder)["a"] == BOTH["a"]
+    assert segments_in(folder) == BOTH | {"b": ()}
+    write(folder / "a.labels.csv", "video,start_s,end_s,label", "b,1,2,stir", "c,0.2,0.5,pour")
+    with pytest.raises(GazecastError, match="none is this recording"):
+        read_all(folder)
 
 
 def test_a_name_that_fits_two_videos_labels_neither(tmp_path):

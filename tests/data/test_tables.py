@@ -30,6 +30,7 @@ REFUSED = {
     "time_s,x,y\n0,0.5,0.5\n": "name them x_norm and y_norm",
     'time_ms,x,y\n"1,250",10,20\n': "thousands",
     "time_ms;x;y\n1.250;10,5;20\n": "thousands",
+    "time_ms\tx\ty\n1.250\t10,5\t20\n": "thousands",
     "time_s,x,y\n0,10,20\n1,left,20\n": "'left' in data row 2",
     "time_s,x,x,y\n0,10,11,20\n": "two columns are named x",
     "time,x,y\n0,10,20\n": "expected the columns",

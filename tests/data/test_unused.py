@@ -42,11 +42,11 @@ def test_every_file_that_is_not_used_is_named_with_the_reason(tmp_path):
     assert result.facts["unused"] == unused and all(name in " ".join(result.notes) for name in unused)
 
 
-def test_a_file_that_has_gone_is_no_longer_named(tmp_path):
+def test_a_broken_link_is_named_until_it_has_gone(tmp_path):
     write_plain(tmp_path)
-    write(tmp_path / "b.edf")
-    assert prepared(tmp_path).remarks
-    (tmp_path / "b.edf").unlink()
+    (tmp_path / "b.mp4").symlink_to(tmp_path / "nowhere")
+    assert "b.mp4" in prepared(tmp_path).remarks[0]
+    (tmp_path / "b.mp4").unlink()
     assert not prepared(tmp_path).remarks and not inspect_store(prepared(tmp_path)).notes
 
 

@@ -111,6 +111,8 @@ def read_gaze_for(video: Path, gaze_file: Path) -> Recording:
         raise GazecastError(f"{gaze_file}: is a folder; name the gaze file in it")
     tree = Tree(gaze_file, given_video=video)
     sources = [source for _, source in _recognise_file(tree, {}, gaze_file)]
+    if len(sources) > 1:  # the trials of an export
+        sources = [source for source in sources if video in source.files]
     if len(sources) > 1:  # the parts of a recording, each with a video of its own
         parts = _recognise_file(Tree(gaze_file), {}, gaze_file)
         sources = [source for _, source in parts if any(file.samefile(video) for file in source.files)]

@@ -13,7 +13,7 @@ from gazecast.data.files import cached_until_changed, parsing
 from gazecast.data.formats.clock import SampleTimes, frame_clock, probe_at
 from gazecast.data.formats.gtea_text import is_gtea_text, read_gtea_text
 from gazecast.data.formats.source import Format, Options, Source
-from gazecast.data.formats.tree import Tree, name_key, only
+from gazecast.data.formats.tree import Tree, only
 from gazecast.data.recording import Event, Gaze, Recording
 from gazecast.data.tables import TextTable, first_lines, has_header, read_table
 
@@ -47,7 +47,7 @@ def find(tree: Tree, options: Options) -> Iterator[Source]:
             stimulus = _stated(gaze, "Stimulus")
             video = only(tree.videos_named(name)) or (tree.at(gaze.parent / stimulus) if stimulus else None)
             labels = only([file for file in tree.named(f"{name}.txt") if is_gtea_text(file)])
-            if name_key(name) not in tree.names:
+            if not tree.has_gaze_for(name, None):
                 yield Source.calling(_read, name, gaze, video, labels)
 
 

@@ -51,7 +51,7 @@ class Place(Settings):
 
 
 class GazeTable(Settings):
-    name: str = "described"
+    name: str = "a tracker"
     time: Columns
     time_unit: TimeUnit | Literal["ms-or-us"] | None = None  # a unit that ends the column's name comes first
     time_from: Literal["video", "recording", "first-row"] = "video"
@@ -100,8 +100,11 @@ def gaze_tables(tree: Tree, options: Options) -> list[GazeTable]:
     place = {key: own.pop(key) for key in Place.model_fields if key in own}
     if "x" in place:
         return [_checked(GazeTable, own | {"places": [place]}, tree), *map(GazeTable.model_validate, _known()["gaze"])]
-    amended = (known | own | {"places": [each | place for each in known["places"]]} for known in _known()["gaze"])
-    return [_checked(GazeTable, keys, tree) for keys in amended]
+    amended = []
+    for known in _known()["gaze"]:
+        places = [each if each.get("within") == "stimulus" else each | place for each in known["places"]]
+        amended.append(_checked(GazeTable, known | own | {"places": places}, tree))
+    return amended
 
 
 def label_table(tree: Tree | None = None, options: Options | None = None) -> LabelTable:

@@ -6,6 +6,10 @@ gaze:
     time_from: recording
     places:
       - {x: "Gaze point X [MCS norm]", y: "Gaze point Y [MCS norm]", unit: norm, within: stimulus}
+      - x: Gaze point X [MCS px]
+        y: Gaze point Y [MCS px]
+        size: [Original Media width* + Original Media height*, Original Media width + Original Media height]
+        within: stimulus
       - x: ["Gaze point X [DACS px]", "Gaze point X [MCS px]", "Gaze point X [px]", Gaze point X]
         y: ["Gaze point Y [DACS px]", "Gaze point Y [MCS px]", "Gaze point Y [px]", Gaze point Y]
         size: &pro_lab_size

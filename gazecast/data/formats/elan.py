@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 from gazecast.data.files import parsing
 from gazecast.data.formats.spans import Coding, checked_spans, picked
 from gazecast.data.recording import Span
+from gazecast.data.tables import plain_text
 
 
 def videos_of(path: Path) -> list[str]:
@@ -36,7 +37,7 @@ def read_elan(path: Path, tier: str | None) -> Coding:
             for annotation in tiers[name]:
                 timed = _timed_ancestor(annotation, by_id)
                 start, end = slots[timed.attrib["TIME_SLOT_REF1"]], slots[timed.attrib["TIME_SLOT_REF2"]]
-                label = annotation.findtext("ANNOTATION_VALUE", "").strip()
+                label = plain_text(annotation.findtext("ANNOTATION_VALUE", "")).strip()
                 if start and end and label:
                     start_s, end_s = (float(start) + origin_ms) / 1000, (float(end) + origin_ms) / 1000
                     spans.append(Span(start_s, end_s, label, name if len(names) > 1 else ""))

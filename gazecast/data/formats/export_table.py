@@ -127,13 +127,17 @@ def _read_export(path: Path, description: GazeTable, _stamp: tuple) -> ExportTab
     clock = found_in(header, description.time)[0]
     table = table.where(~table.repeats_header(clock))
     times = table.numbers(clock)
-    is_sample = rows_meeting(table, description.keep) & np.isfinite(times)
+    is_sample = rows_meeting(table, description.keep)
+    if len(untimed := np.flatnonzero(is_sample & ~np.isfinite(times))):
+        raise GazecastError(f"{path}: column {clock} has no time in data row {untimed[0] + 1}")
     if not is_sample.any():
         rules = f" that meet {', '.join(description.keep)}" if description.keep and len(table) else ""
         raise GazecastError(f"{path}: has no samples{rules}")
     is_begin = rows_meeting(table, description.begins) & any(ruled_by(header, description.begins))
     recording = np.zeros(len(table), np.int64)
     for columns in (description.subject, description.trial):
+        for column in found_in(header, columns):
+            table.require_one_spelling(column)
         cells, codes = _codes(table, columns)
         recording = recording * len(cells) + codes
     # A clock that starts anew with each stimulus cannot order them.

@@ -31,6 +31,7 @@ from gazecast.data.video.reader import probe
 def find(tree: Tree, options: Options) -> Iterator[Source]:
     descriptions, own, rows = gaze_tables(tree, options), own_keys(tree, options, "gaze"), sheet_rows(tree)
     used = []
+    wearers: dict[Path, str] = {}  # of the videos that are recordings' own
     for path, header in _tables(tree, descriptions):
         description = next(each for each in descriptions if describes(each, header))
         if description.other_files and path.name.lower().endswith(description.other_files):
@@ -40,10 +41,10 @@ def find(tree: Tree, options: Options) -> Iterator[Source]:
             require_columns(path, header, "gaze", own)
             used.append(path)
         try:
-            yield from list(_sources(tree, read_export(path, description), rows))
+            yield from list(_sources(tree, read_export(path, description), rows, wearers))
         except GazecastError as error:
             name = tree.name_of(path.with_suffix(""))
-            if name_key(name) in tree.names:
+            if tree.has_gaze_for(name, None):
                 tree.pass_over(path, f"{name} has its gaze from another file")
             else:
                 yield failing(name, path, f"{error}\n{path.name} is {_kind_of(description, header)}.")
@@ -61,25 +62,31 @@ def _tables(tree: Tree, descriptions: list[GazeTable]) -> Iterator[tuple[Path, l
 def _kind_of(description: GazeTable, header: list[str]) -> str:
     if all(place.fixations for place in description.places if has_place(header, place)):
         return f"a {description.name} export that lacks the gaze point columns; export it again with those"
-    return f"read as a {description.name} export"
+    return f"read as {description.name}'s export"
 
 
-def _sources(tree: Tree, export: ExportTable, rows: dict[str, SheetRow]) -> Iterator[Source]:
+def _sources(tree: Tree, export: ExportTable, rows: dict[str, SheetRow], wearers: dict[Path, str]) -> Iterator[Source]:
     path, description = export.table.path, export.description
     trials = list(_trials(tree, export))
     names = trial_names(tree, path, [(trial.subject, trial.name, stem_of(trial.stimulus)) for trial, _ in trials])
     for name, (trial, video) in zip(names, trials, strict=True):
         row = rows.get(name_key(name), SheetRow())
+        is_own = video and not (trial.stimulus or row.video_file or tree.given_video)
+        if video and is_own and wearers.setdefault(video, name) != name:
+            raise GazecastError(
+                f"{path}: {video.name} could be the video of {name} or {wearers[video]}; "
+                "give each its video_file in recordings.csv"
+            )
         video = tied_video(tree, row) or video
-        place, x, _ = export.gaze_in(trial, on_stimulus=bool(video))
-        if video in tree.claimed or name_key(name) in tree.names:
+        place, x, _ = export.gaze_in(trial, on_stimulus=bool(video) and not row.width_px)
+        if tree.has_gaze_for(name, video):
             tree.pass_over(path, f"{name} has its gaze from another file")
         elif not video and not np.isfinite(x).any():
             tree.pass_over(path, f"{name} has neither a video nor any valid gaze")
         elif not video and place.unit == "px" and not export.size_of(place, trial) and not row.width_px:
             lack = "has fixation points but no gaze points, and " if place.fixations else ""
             reason = f"{lack}says neither its video nor how large the screen or scene is; give {SIZE_ADVICE}"
-            tree.pass_over(path, f"{description.name} export that {reason} (for {name})", is_gaze=True)
+            tree.pass_over(path, f"{description.name}'s export, which {reason} (for {name})", is_gaze=True)
         else:
             yield Source.calling(_read, name, path, video, description, trial, row)
 
@@ -92,6 +99,8 @@ def _trials(tree: Tree, export: ExportTable) -> Iterator[tuple[Trial, Path | Non
     uses = Counter(name for own in names for name in set(own))
     for (whole, shown), own in zip(recordings, names, strict=True):
         videos = [video_named(tree, path, trial.stimulus) for trial in shown]
+        if len(shown) == 1 and tree.given_video:
+            videos = [tree.given_video]
         unshared = [name for name in own if uses[name] == 1 and not name.isdecimal()]
         unshared += [path.name.removesuffix(path.suffix)] if len(recordings) == 1 else []
         has_one_clock = description.time_from != "video" or len(shown) < 2
@@ -106,7 +115,7 @@ def _trials(tree: Tree, export: ExportTable) -> Iterator[tuple[Trial, Path | Non
 def _read(name: str, path: Path, video: Path | None, description: GazeTable, trial: Trial, row: SheetRow) -> Recording:
     export = read_export(path, description)
     rows = export.table.rows(trial.first, trial.end)
-    place, x, y = export.gaze_in(trial, on_stimulus=bool(video))
+    place, x, y = export.gaze_in(trial, on_stimulus=bool(video) and not row.width_px)
     area, x, y = _placed(export, trial, place, x, y, video, row)
     time_s, duration_s, invalid = _times(export, trial, video, row)
     x = np.where(rows_meeting(rows, description.valid), x, np.nan)

@@ -55,13 +55,15 @@ def find(tree: Tree, options: Options) -> Iterator[Source]:
 
 def _sources(tree: Tree, path: Path, messages: _Messages, rows: dict[str, SheetRow]) -> Iterator[Source]:
     trials = [(trial, video_named(tree, path, trial.stimulus)) for trial in messages.showings or messages.blocks]
-    if not any(video for _, video in trials) and (own := own_video(tree, path, [path.stem])):
+    if len(messages.showings) == 1 and tree.given_video:
+        trials = [(messages.showings[0], tree.given_video)]
+    elif not any(video for _, video in trials) and (own := own_video(tree, path, [path.stem])):
         trials = [(_Trial(messages.blocks[0].start_ms, np.inf), own)]
     parts = [[stem_of(trial.stimulus) or f"trial{number}"] for number, (trial, _) in enumerate(trials, 1)]
     for name, (trial, video) in zip(trial_names(tree, path, parts), trials, strict=True):
         row = rows.get(name_key(name), SheetRow())
         video = tied_video(tree, row) or video
-        if video in tree.claimed or name_key(name) in tree.names:
+        if tree.has_gaze_for(name, video):
             tree.pass_over(path, f"{name} has its gaze from another file")
         else:
             yield Source.calling(_read, name, path, video, trial, messages.screen, row)

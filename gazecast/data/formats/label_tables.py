@@ -50,6 +50,8 @@ def read_label_table(
     table = _read(path, description)
     if column:
         cells, codes = table.codes(column)
+        if not references:
+            raise GazecastError(f"{path}: its column {column} names {listed(cells, 3)}, and none is this recording")
         if "" in cells:
             raise GazecastError(f"{path}: some rows have no {column}; fill it in on every row")
         table = table.where(np.isin(cells, list(references))[codes])
@@ -121,8 +123,9 @@ def _labels(table: TextTable, description: LabelTable) -> list[tuple[list[str], 
         joined = [" ".join(filter(None, cells)) for cells in zip(*map(table.text, parts), strict=True)]
         columns.append((table.text(tier[0]) if tier else unnamed, joined))
     names = column_names(table.path, partial(_is_header, description))
-    for key in dict.fromkeys([*(parts if len(parts) > 1 else ()), *further]):
-        columns.append(([names.get(key, key)] * len(table), table.text(key)))
+    tiers = {key: names.get(key, key) for key in further} | {key: key for key in parts if len(parts) > 1}
+    for key, name in tiers.items():
+        columns.append(([name] * len(table), table.text(key)))
     return columns
 
 

@@ -3,6 +3,7 @@
 import math
 import re
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import partial
@@ -53,28 +54,30 @@ def label_files(tree: Tree, sources: list[Source], options: Options) -> tuple[li
     """For each recording, the file named after it or its video, else one that names it. Also remarks."""
     description, references = label_table(tree, options), References(tree, sources)
     named = [_named_for(tree, source) for source in sources]
+    are_named = set(named)
     elan_files = [path for path, _ in tree.matching(r".+\.eaf") if path not in tree.claimed]
     candidates: dict[int, list[LabelFile]] = defaultdict(list)
-    kinds, remarks = {}, []
+    own_files, remarks = {}, []
     for path in dict.fromkeys([*filter(None, named), *elan_files, *tree.spare_tables()]):
         kind = _kind_of(path, description)
-        if path not in named and (kind is None or is_output(path)):
+        if path in are_named:
+            own_files[path] = LabelFile(path, kind or Kind.TABLE, description)
+        if kind is None or is_output(path) or (path in are_named and kind != Kind.BORIS):
             continue
-        kinds[path] = kind = kind or Kind.TABLE
         try:
             files, absent = _recordings_labelled(LabelFile(path, kind, description), references, options)
         except GazecastError as error:
-            if path not in named:  # else it fails when its recording is read
+            if path not in are_named:  # else it fails when its recording is read
                 tree.pass_over(path, str(error).removeprefix(f"{path}: "))
             continue
         for index, file in files.items():
             candidates[index].append(file)
-        if absent and path not in named:
+        if absent:
             remarks.append(f"{tree.name_of(path)} also labels {listed(absent)}, which no one recording here is.")
 
     chosen = []
     for index, own_path in enumerate(named):
-        own = LabelFile(own_path, kinds[own_path], description) if own_path else None
+        own = _own_rows(own_files[own_path], index, references) if own_path else None
         chosen.append(_best(tree, sources[index], own, candidates[index]))
     _require_description_used(tree, options, chosen)
     return _with_splits(tree, options, references, chosen), remarks
@@ -167,6 +170,16 @@ def _names_in(file: LabelFile) -> dict[str, list[str]]:
             return {"": elan.videos_of(file.path)}
         columns = references_in(file.path, file.description) if file.kind == Kind.TABLE else {}
         return columns or {"": elan_text.media_in(file.path)[:1]}
+
+
+def _own_rows(file: LabelFile, index: int, references: References) -> LabelFile:
+    """A file that is named for a recording may be a copy of a table for many."""
+    with suppress(GazecastError):  # it fails when its recording is read
+        for column, names in _names_in(file).items() if file.kind == Kind.TABLE else ():
+            if found_in([column], file.description.recording) and len(set(names) - {""}) > 1:
+                own = tuple(name for name in names if index in references.recordings(name, file.path))
+                return replace(file, column=column, references=own)
+    return file
 
 
 def _best(tree: Tree, source: Source, named: LabelFile | None, candidates: list[LabelFile]) -> LabelFile | None:

@@ -10,7 +10,7 @@ _ARIA = (
     "project them to pixels with projectaria_tools, or use Ego-Exo4D's *_eye_gaze_2d.csv"
 )
 _NO_GAZE = "a Tobii {} export, which needs Recording timestamp and Gaze point, and a name without .gaze"
-_REASON_BY_COLUMNS = {
+_REASON_BY_COLUMNS: dict[tuple[str, ...], str] = {
     ("gaze_position_on_surface_x_normalized",): (
         "a Marker Mapper export, whose gaze lies on a surface and not in the scene video; "
         "download Timeseries Data + Scene Video"

@@ -53,7 +53,7 @@ def _read(name: str, files: Files, stamps: Path, video: Path | None) -> Recordin
     for code, kind in _EVENT_BY_TYPE.items():
         event[_during(movements[movements["type"] == code], time_ns)] = kind
     invalid = {"not worn": worn == 0, "blink": _during(_events(files, "blinks", _BLINK), time_ns)}
-    x, y = (xy / (glasses.width, glasses.height)).T
+    x, y = (np.where(np.isfinite(xy), xy, np.nan) / (glasses.width, glasses.height)).T
     gaze = Gaze.from_samples((time_ns - frame_ns[0]) / 1e9, x, y, event=event, invalid=invalid)
 
     info = {"wearer_name": read_json(files.get("wearer.json")).get("name"), **read_json(files.get("info.json"))}

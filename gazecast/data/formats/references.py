@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from itertools import takewhile
 from pathlib import Path
@@ -25,7 +26,8 @@ class References:
     def recordings(self, reference: str, named_in: Path) -> set[int]:
         """Those at that path from the file, else those whose path ends most like it. None if that is ambiguous."""
         parts = (*_parts(reference)[:-1], name_key(stem_of(reference)))
-        places = self._places.get(parts[-1], {})
+        as_typed = unicodedata.normalize("NFKC", parts[-1]).rstrip(". ")
+        places = self._places.get(parts[-1]) or self._places.get(as_typed, {})
         if exact := places.get(_parts(os.path.normpath(named_in.parent.joinpath(*parts)))):
             return exact
         near = _parts(str(named_in.parent))

@@ -46,7 +46,11 @@ class Tree:
         self.unused_gaze: set[Path] = set()
         for folder, names in _walk(self.root, deep=path.is_dir()):
             others = [name for name in names if not NUMBERED_IMAGE.fullmatch(name)]
-            self.files += [file for name in others if (file := folder / name).is_file()]
+            for file in (folder / name for name in others):
+                if file.is_file():
+                    self.files.append(file)
+                else:
+                    self.pass_over(file, "a link to nothing, or no ordinary file")
             if len(others) < len(names):
                 self.image_folders.append(folder)
         self._by_name: dict[str, list[Path]] = defaultdict(list)
@@ -83,6 +87,10 @@ class Tree:
         """The tables that no reader has taken or passed over so far."""
         tables = (file for file in self.files if file.suffix.lower() in TABLE_SUFFIXES)
         return [file for file in tables if file not in self.claimed and file not in self.unused]
+
+    def has_gaze_for(self, name: str, video: Path | None) -> bool:
+        """Whether a reader has found this recording or video already, as when an export was converted."""
+        return not self.given_video and (video in self.claimed or name_key(name) in self.names)
 
     def pass_over(self, path: Path, reason: str, is_gaze: bool = False) -> None:
         """Say why a file is not used. Such a video is no recording of its own either."""

@@ -79,9 +79,12 @@ def video_named(tree: Tree, export: Path, name: str) -> Path | None:
 
 
 def own_video(tree: Tree, export: Path, names: Iterable[str]) -> Path | None:
-    """A recording of the screen or scene that lies beside the export under one of these names."""
-    stems = (export.parent / stem for name in names if (stem := stem_of(name)))
-    return next((video for stem in stems if (video := tree.video_at(stem)) and video.is_file()), None)
+    """A recording of the screen or scene under one of these names: beside the export, else the only one anywhere."""
+    found = [
+        [video for video in tree.videos_named(stem_of(name)) if video not in tree.unused] for name in names if name
+    ]
+    beside = [[video for video in videos if video.parent == export.parent] for videos in found]
+    return next((videos[0] for videos in beside + found if len(videos) == 1), None)
 
 
 def with_remarks(recording: Recording, area: Area, stimulus: str, remarks: Iterable[str]) -> Recording:

@@ -40,7 +40,7 @@ def unused_files(tree: Tree, tracker_folders: Set[Path], format: str | None) -> 
     """Reasons by the path from the root. A file of which only some is used is among them if its reader said so."""
     used_stems = {name_key(file.with_suffix("")) for file in tree.claimed if file.suffix.lower() in VIDEO_SUFFIXES}
     reasons = {}
-    for file in tree.files:
+    for file in sorted({*tree.files, *tree.unused}):
         if file in tree.unused:
             why = list(dict.fromkeys(tree.unused[file]))
             part = "in part, as " if file in tree.claimed else ""
