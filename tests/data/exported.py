@@ -117,11 +117,11 @@ def write_smi_raw(folder):
 
 
 def write_smi_samples(folder):
-    above = ("## [iView]", "## Subject:|Ann", "## Calibration Area:|960|720")
-    rows = ("5000000|SMP|1|0.00|0.00|stim.wmv", "5000001|MSG|1|# Message: go")
-    rows += ("5100000|SMP|1|240.00|540.00|stim.wmv", "5200000|SMP|1|480.00|360.00|stim.wmv")
+    above = ("## [BeGaze]", "## Subject:|Ann", "## Calibration Area:|960|720")
+    rows = ("5000000|SMP|1|0.00|0.00||stim.wmv", "5000001|MSG|1|# Message: go")
+    rows += ("5100000|SMP|1|240.00|540.00||stim.wmv", "5200000|SMP|1|480.00|360.00||stim.wmv")
     return write(
-        folder / "Ann Samples.txt", *tabbed(*above, "Time|Type|Trial|R POR X [px]|R POR Y [px]|Stimulus", *rows)
+        folder / "Ann Samples.txt", *tabbed(*above, "Time|Type|Trial|R POR X [px]|R POR Y [px]|Frame|Stimulus", *rows)
     )
 
 

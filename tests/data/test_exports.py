@@ -131,6 +131,13 @@ def test_users_describe_their_own_table(tmp_path, as_yaml):
     assert recording.subject == "Ann"
 
 
+def test_a_table_of_several_viewers_may_be_named_after_their_video(tmp_path):
+    write(tmp_path / "stim.csv", *OWN, "Bo;stim;100;5;5;1")
+    video = write_video(tmp_path / "stim.mp4")
+    recordings = read_all(tmp_path, **{f"gaze_{key}": value for key, value in KEYS.items() if key != "stimulus"})
+    assert {name: recording.video for name, recording in recordings.items()} == {"stim/Ann": video, "stim/Bo": video}
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [

@@ -97,9 +97,15 @@ def test_a_name_that_fits_two_videos_labels_neither(tmp_path):
     for day in "12":
         write_video(tmp_path / day / "a.mp4")
     write(tmp_path / "labels.csv", "video,start_s,end_s,label", "a,0,1,pour")
-    assert not any(segments_in(tmp_path).values()) and "no one recording" in survey(tmp_path, {}).unused["labels.csv"]
+    assert not any(segments_in(tmp_path).values()) and "or several" in survey(tmp_path, {}).unused["labels.csv"]
     write(tmp_path / "labels.csv", "video,start_s,end_s,label", "D:/study/2/a.mp4,0,1,pour")
     assert segments_in(tmp_path) == {"1/a": (), "2/a": (Span(0, 1, "pour"),)}
+
+
+def test_of_two_coders_files_neither_is_chosen_in_silence(folder):
+    for coder in ("ann", "bo"):
+        write(folder / f"{coder}.csv", "video,start_s,end_s,label", "a,0,1,pour")
+    assert not segments_in(folder)["a"] and "ann.csv, bo.csv could each label a" in survey(folder, {}).unused["bo.csv"]
 
 
 def test_an_elan_file_labels_the_video_that_it_names(folder):

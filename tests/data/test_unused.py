@@ -27,7 +27,7 @@ def test_every_file_that_is_not_used_is_named_with_the_reason(tmp_path):
     write_plain(tmp_path)
     write_cloud_export(tmp_path / "walk")
     write(tmp_path / "a.labels.csv", "start_s,end_s,label", "0,1,pour")
-    for name in ("README.txt", "walk/imu.csv", "analysis.py"):
+    for name in ("README.txt", "walk/imu.csv", "analysis.py", "run/run.json", "run/config.yaml", "run/report.csv"):
         write(tmp_path / name, "no,data")
     for name, (line, _) in PASSED_OVER.items():
         write(tmp_path / name, line)

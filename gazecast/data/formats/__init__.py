@@ -201,7 +201,9 @@ def _rows_of(tree: Tree, sources: list[Source], complete: bool) -> list[SheetRow
                 f"two recordings would be named {source.name}: {other.files[0]} and {source.files[0]}; move one away"
             )
     rows = sheet_rows(tree, by_key.keys())
-    if complete and (unknown := sorted(rows.keys() - by_key.keys())):
+    # An export that cannot be read stands in for its trials, and says why itself.
+    unknown = sorted(key for key in rows if key not in by_key and key.rpartition("/")[0] not in by_key)
+    if complete and unknown:
         close = difflib.get_close_matches(unknown[0], by_key, 1)
         hint = f"; did you mean {by_key[close[0]].name!r}?" if close else ""
         raise GazecastError(f"{tree.root / SHEET}: there is no recording named {unknown[0]!r}{hint}")

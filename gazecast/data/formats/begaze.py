@@ -15,7 +15,7 @@ from gazecast.data.formats.gtea_text import is_gtea_text, read_gtea_text
 from gazecast.data.formats.source import Format, Options, Source
 from gazecast.data.formats.tree import Tree, only
 from gazecast.data.recording import Event, Gaze, Recording
-from gazecast.data.tables import TextTable, first_lines, has_header, read_table
+from gazecast.data.tables import TextTable, first_lines, has_header, header_of, read_table
 
 GTEA_FPS = 24
 _GTEA_FOV_DEG = (60.0, 46.0)
@@ -42,7 +42,7 @@ class _Samples(NamedTuple):
 def find(tree: Tree, options: Options) -> Iterator[Source]:
     """Exports of SMI's glasses that belong to no data set."""
     for gaze in tree.spare_tables():
-        if gaze.suffix.lower() == ".txt" and is_begaze(gaze):
+        if gaze.suffix.lower() == ".txt" and is_begaze(gaze) and _counts_frames(gaze):
             name = re.sub(r"(_gaze| Samples)$", "", gaze.stem, flags=re.IGNORECASE)
             stimulus = _stated(gaze, "Stimulus")
             video = only(tree.videos_named(name)) or (tree.at(gaze.parent / stimulus) if stimulus else None)
@@ -58,6 +58,14 @@ def is_begaze(path: Path) -> bool:
 def read_gtea_session(name: str, path: Path, video: Path | None, frames: range | None = None) -> Recording:
     """A session of GTEA Gaze+ or EGTEA, or the clip of it that `frames` are."""
     return replace(_read_at(GTEA_FPS, name, path, video, frames), aspect=4 / 3, fov_deg=_GTEA_FOV_DEG, published=True)
+
+
+def _counts_frames(path: Path) -> bool:
+    """A screen tracker's export may have the column too, with nothing in it."""
+    column = (header_of(path, _is_header) or ["frame"]).index("frame")
+    rows = [line.split("\t") for line in first_lines(path)[:-1] if "\tSMP\t" in line]
+    cells = {row[column].strip() for row in rows if len(row) > column}
+    return len(rows) < 2 or (len(cells) > 1 and all(re.fullmatch(r"[\d:]+", cell) for cell in cells))
 
 
 def _read(name: str, path: Path, video: Path | None, labels: Path | None) -> Recording:

@@ -92,12 +92,18 @@ def _sources(tree: Tree, export: ExportTable, rows: dict[str, SheetRow], wearers
 
 
 def _trials(tree: Tree, export: ExportTable) -> Iterator[tuple[Trial, Path | None]]:
-    """Each stimulus with its video. A recording with a video of its own, and none of a stimulus, stays whole."""
+    """Each stimulus with its video. A recording with a video of its own, and none of a stimulus, stays whole.
+
+    A table of several viewers on the video's clock may be named after the stimulus.
+    """
     path, description = export.table.path, export.description
     recordings = list(export.recordings())
     names = [(export.cell(description.scene, whole.first), whole.name, whole.subject) for whole, _ in recordings]
     uses = Counter(name for own in names for name in set(own))
+    has_only_viewers = len(recordings) > 1 and len({whole.name for whole, _ in recordings}) == 1
     for (whole, shown), own in zip(recordings, names, strict=True):
+        if has_only_viewers and not shown and description.time_from == "video" and video_named(tree, path, path.stem):
+            shown = [whole._replace(stimulus=path.stem)]
         videos = [video_named(tree, path, trial.stimulus) for trial in shown]
         if len(shown) == 1 and tree.given_video:
             videos = [tree.given_video]

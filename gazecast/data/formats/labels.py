@@ -23,6 +23,7 @@ from gazecast.data.formats.spans import Coding, picked
 from gazecast.data.formats.tree import Tree, only
 from gazecast.data.recording import Recording
 from gazecast.data.tables import SHEET_COLUMN, header_of
+from gazecast.data.workbooks import is_workbook
 
 OPTIONS = ("tier", "observation", "subject", "label_fps")
 _SUFFIXES = (".labels.csv", ".labels.tsv", ".labels.txt", ".labels.eaf", ".eaf")
@@ -73,7 +74,9 @@ def label_files(tree: Tree, sources: list[Source], options: Options) -> tuple[li
         for index, file in files.items():
             candidates[index].append(file)
         if absent:
-            remarks.append(f"{tree.name_of(path)} also labels {listed(absent)}, which no one recording here is.")
+            remarks.append(
+                f"{tree.name_of(path)} also labels {listed(absent)}, matching no recording here, or several."
+            )
 
     chosen = []
     for index, own_path in enumerate(named):
@@ -157,7 +160,7 @@ def _recordings_labelled(
         return dict.fromkeys(own, file), []
     names = [name for name in next(iter(by_column.values()), []) if name]
     if names and next(iter(by_column)) != SHEET_COLUMN:
-        raise GazecastError(f"labels for {listed(names, 3)}, which no one recording or video here is named")
+        raise GazecastError(f"labels for {listed(names, 3)}, matching no recording here, or several")
     raise GazecastError("labels that name no recording; name the file NAME.labels.csv, or add a column `recording`")
 
 
@@ -183,22 +186,24 @@ def _own_rows(file: LabelFile, index: int, references: References) -> LabelFile:
 
 
 def _best(tree: Tree, source: Source, named: LabelFile | None, candidates: list[LabelFile]) -> LabelFile | None:
-    """The named file, else the first in kind and nearest to the top."""
+    """The named file, else the one that is first in kind, nearest to the top and no workbook."""
 
-    def rank(file: LabelFile) -> tuple[int, int]:
-        return file.kind, len(file.path.parts)
+    def rank(file: LabelFile) -> tuple[int, int, bool]:
+        return file.kind, len(file.path.parts), is_workbook(file.path)
 
     if named:
-        best = next((file for file in candidates if file.path == named.path), named)
-    elif candidates:
-        best = min(candidates, key=rank)
-        only([file.path for file in candidates if rank(file) == rank(best)])
+        best = [next((file for file in candidates if file.path == named.path), named)]
     else:
+        best = [file for file in candidates if rank(file) == min(map(rank, candidates))]
+    names = [tree.name_of(file.path) for file in best]
+    if len(best) > 1:
+        for file in candidates:
+            tree.pass_over(file.path, f"{listed(names, 3)} could each label {source.name}; keep one")
         return None
-    for other in candidates:
-        if other.path != best.path:
-            tree.pass_over(other.path, f"{source.name} has its labels from {tree.name_of(best.path)}")
-    return best
+    for file in candidates:
+        if file not in best:
+            tree.pass_over(file.path, f"{source.name} has its labels from {names[0]}")
+    return best[0] if best else None
 
 
 def _require_description_used(tree: Tree, options: Options, chosen: list[LabelFile | None]) -> None:

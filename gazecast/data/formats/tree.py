@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 
+from gazecast.core import runs
 from gazecast.core.errors import GazecastError
 from gazecast.data.tables import TABLE_SUFFIXES
 from gazecast.data.video.images import NUMBERED_IMAGE
@@ -127,11 +128,12 @@ def _converted(videos: list[Path]) -> list[Path]:
 
 
 def _walk(root: Path, deep: bool) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder's files, through links, leaving out hidden entries and stores."""
+    """Each folder's files, through links, leaving out hidden entries, stores and runs."""
     visited: set[str] = set()
     for folder, subfolders, names in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)
-        if real in visited or (STORE_MARKER in names and visited):
+        is_own = STORE_MARKER in names or {runs.CONFIG, runs.DESCRIPTION} <= set(names)
+        if real in visited or (is_own and visited):
             subfolders.clear()
             continue
         visited.add(real)
