@@ -29,6 +29,7 @@ _MAX_PREAMBLE_CHARACTERS = 1 << 16
 _MISSING = ("", "-", "nan", "na", "n/a", "#n/a", "null", "none")
 _NOT_UTF8 = "not UTF-8 text; save it as CSV UTF-8"
 _GROUPED = r"^-?[1-9]\d{{0,2}}[{}]\d{{3}}$"
+_MANY_CELLS = 50
 _CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]?\d)(?:[.,](\d+)|:(\d{3}))?")
 
 HeaderTest = Callable[[Set[str]], bool]
@@ -149,12 +150,15 @@ class TextTable:
     def _refuse_thousands(self, column: str, mark: str) -> None:
         """`1,234` or `1.234` is a decimal only where other cells say so, or else the delimiter."""
         other = "," if mark == "." else "."
-        marked = self.columns[column].filter(pc.match_substring(self.columns[column], mark))
+        cells = self.columns[column]
+        marked = cells.filter(pc.match_substring(cells, mark))
         if not len(marked) or not pc.all(pc.match_substring_regex(marked, _GROUPED.format(mark))).as_py():
             return
         is_usual = (mark == ",") == (self.delimiter == ";")
-        is_mixed = pc.any(pc.match_substring(self.columns[column], other)).as_py()
-        if is_mixed or not (self._has_decimals(mark) or (is_usual and not self._has_decimals(other))):
+        is_mixed = pc.any(pc.match_substring(cells, other)).as_py()
+        # Decimals that always have three digits would have them on 983 too.
+        is_uneven = len(marked) >= _MANY_CELLS and pc.any(pc.match_substring_regex(cells, r"^-?[1-9]\d*$")).as_py()
+        if is_mixed or is_uneven or not (self._has_decimals(mark) or (is_usual and not self._has_decimals(other))):
             raise GazecastError(
                 f"{self.path}: in column {column}, {marked[0].as_py()!r} could be a decimal or have a thousands "
                 "separator; save the numbers with decimal points, commas between cells and no thousands separators"

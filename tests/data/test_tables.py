@@ -31,6 +31,7 @@ REFUSED = {
     'time_ms,x,y\n"1,250",10,20\n': "thousands",
     "time_ms;x;y\n1.250;10,5;20\n": "thousands",
     "time_ms\tx\ty\n1.250\t10,5\t20\n": "thousands",
+    "time_ms\tx\ty\n" + "".join(f"{time_ms:,}\t10,5\t20\n" for time_ms in range(983, 2000, 17)): "thousands",
     "time_s,x,y\n0,10,20\n1,left,20\n": "'left' in data row 2",
     "time_s,x,x,y\n0,10,11,20\n": "two columns are named x",
     "time,x,y\n0,10,20\n": "expected the columns",

@@ -32,7 +32,8 @@ class References:
             return exact
         near = _parts(str(named_in.parent))
         likeness = {place: (_shared(place[::-1], parts[::-1]), _shared(place, near)) for place in places}
-        best = [places[place] for place in places if likeness[place] == max(likeness.values())]
+        most = max(likeness.values(), default=None)
+        best = [places[place] for place in places if likeness[place] == most]
         everyone = set[int]().union(*best)
         return everyone if everyone in best else set()
 
