@@ -35,6 +35,12 @@ def test_it_learns_motion_and_label_writes_the_timeline_that_was_scored(learnt, 
     assert (predicted == true).mean() == pytest.approx(row["timeline_accuracy"])
 
 
+def test_one_training_recording_does_not_make_every_other_scene_an_outlier(squares, backbone, tmp_path):
+    data = shutil.copytree(squares, tmp_path / "data", ignore=shutil.ignore_patterns("b.*", "c.*"))
+    settings = {"activity.centred": True, "activity.refit": False, "train.validate_every": 0, "train.batch_size": 4}
+    assert train(data, tmp_path / "run", backbone, 200, settings).result.row("none")["timeline_accuracy"] > 0.8
+
+
 def test_scoring_in_chunks_changes_no_probability(learnt, squares, monkeypatch):
     whole = probabilities_on(learnt, squares / "e.mp4").probabilities
     monkeypatch.setattr(sequences, "_CHUNK_TOKENS", 5)

@@ -4,7 +4,7 @@ import numpy as np
 
 from gazecast.core.runs import Run
 
-SWITCH_COSTS_S = (0.5, 0.25, 0.1, 0)  # a change of class must gain as much as so many seconds at one nat a step
+SWITCH_COSTS_S = (0.75, 0.5, 0.25, 0.1, 0)  # a change of class must gain as much as so many seconds at one nat a step
 
 
 def switch_costs_s(run: Run) -> list[float]:

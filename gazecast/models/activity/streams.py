@@ -16,7 +16,8 @@ PATCH_CHANNELS = 32
 _FLOW_GRID = (4, 8)
 _PATCH_POOLS = 2
 _PLACE_GAIN = 5  # lets the attention's map of places learn within a short training
-_SCENE_GAIN = 0.3
+_UNCENTRED_GAIN = 0.3
+_LEAST_MOTION_VARIANCE = 1e-3  # else the first motion where training had none would swamp all else
 _APPEARANCE_DROPOUT, _FLOW_DROPOUT, _PATCH_DROPOUT = 0.7, 0.3, 0.1
 
 
@@ -35,8 +36,8 @@ class OverTime(nn.Conv1d):
 class Standardise(nn.BatchNorm1d):
     """Scales each feature of `[batch, steps, features]`. Training drops some, for a whole sequence at a time."""
 
-    def __init__(self, features: int, dropout: float) -> None:
-        super().__init__(features, affine=False)
+    def __init__(self, features: int, dropout: float, least_variance: float = 1e-5) -> None:
+        super().__init__(features, least_variance, affine=False)
         self._dropout = dropout
 
     def forward(self, sequence: Tensor) -> Tensor:
@@ -56,10 +57,10 @@ class Appearance(nn.Module):
         self.by_place = nn.Parameter(torch.zeros(math.prod(GRID)))
         self.trust = nn.Parameter(torch.ones(())) if with_gaze else None
         features = (5 if with_crop else 3) * channels
-        self.own, self.scene = self._projection(features, hidden), None
+        self.own, self.uncentred = self._projection(features, hidden), None
         if centred:
-            self.scene = self._projection(features, hidden)
-            nn.init.zeros_(self.scene.get_parameter("1.weight"))
+            self.uncentred = self._projection(features, hidden)
+            nn.init.zeros_(self.uncentred.get_parameter("1.weight"))
 
     def forward(self, tokens: Tensor, scene: Tensor | None, speed: Tensor | None, gaze_maps: Tensor | None) -> Tensor:
         """Tokens are `[batch, steps, TOKENS and any of a crop, channels]`, and the scene is their mean."""
@@ -74,10 +75,11 @@ class Appearance(nn.Module):
         as_they_are = torch.eye(count, device=tokens.device)[[0, *range(1 + cells, count)]]
         weights = torch.cat([as_they_are.expand(*pools.shape[:2], -1, -1), pools], 2)
         own = (weights @ tokens).flatten(2)
-        if self.scene is None:
+        if self.uncentred is None:
             return self.own(own)  # type: ignore[no-any-return]
         usual = torch.einsum("btpc,bcd->btpd", weights, scene).flatten(2)
-        return self.own(own - usual) + _SCENE_GAIN * self.scene(usual)  # type: ignore[no-any-return]
+        # The scene itself is no input: it hardly varies over a few recordings, so a new one would be far out of scale.
+        return self.own(own - usual) + _UNCENTRED_GAIN * self.uncentred(own)  # type: ignore[no-any-return]
 
     @staticmethod
     def _projection(features: int, hidden: int) -> nn.Module:
@@ -89,7 +91,7 @@ class Movements(nn.Module):
 
     def __init__(self, features: int, hidden: int, dropout: float, causal: bool) -> None:
         super().__init__()
-        self.standardise = Standardise(features, dropout)
+        self.standardise = Standardise(features, dropout, _LEAST_MOTION_VARIANCE)
         self.layers = nn.Sequential(
             OverTime(features, hidden, MOTION_KERNEL, 1, causal), nn.GELU(), nn.Linear(hidden, hidden)
         )
