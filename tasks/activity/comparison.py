@@ -64,7 +64,10 @@ class Comparison(VariantsRecipe[ComparisonSettings]):
         if activity.gaze is None and activity.joint:
             settings = updated(settings, {"activity.gaze": "none"})
         if activity.gaze in (None, "all") and not store.has_gaze and not activity.gaze_run:
-            log.warning("The data has no gaze, so the arms that need it are left out.")
+            log.warning(
+                "The data has no gaze, so %s.",
+                "the arms that need it are left out" if activity.gaze else "--gaze is none",
+            )
         return updated(settings, Classifier().resolve(settings.of_arm(), store).model_dump(include={"activity"}))
 
     def unused(self, settings: ComparisonSettings, store: Store) -> dict[str, str]:
