@@ -9,7 +9,7 @@ import numpy as np
 from gazecast.core.errors import GazecastError
 from gazecast.core.runs import Run
 from gazecast.core.settings import updated
-from gazecast.data.demo.files import DEMO_NOTE
+from gazecast.data.demo import DEMO_NOTE
 from gazecast.data.labels import require_one_spelling, tiers_of
 from gazecast.data.splits import Split
 from gazecast.data.store import Store

@@ -8,12 +8,11 @@ from filelock import FileLock
 
 from gazecast.core.csv_files import write_csv
 from gazecast.core.storage import cache_home
-from gazecast.data.demo import scene
+from gazecast.data.demo import DEMO_NOTE, scene
 from gazecast.data.video.writer import video_writer
 
 _FPS = 15
 _SHEET = "recordings.csv"
-DEMO_NOTE = "This is the simulated demo scene, not a recording of people."
 
 log = logging.getLogger(__name__)
 
