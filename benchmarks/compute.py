@@ -1,6 +1,7 @@
 """Accuracy against compute, for each arm of the activity task: `python -m benchmarks.compute DATA OUT`."""
 
 import base64
+import logging
 from collections import defaultdict
 from pathlib import Path
 from typing import Annotated
@@ -23,6 +24,7 @@ def main(
 ) -> None:
     """Train all arms at each size, or go on with that, and draw one curve for each tier."""
     keep_freed_memory()
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
     lines: dict[str, dict[str, tuple[list, list]]] = defaultdict(lambda: defaultdict(lambda: ([], [])))
     for size in sizes.split(","):
         run = Run(out / size)
