@@ -37,7 +37,7 @@ def suited_defaults(store: Store, settings: ArmSettings, named: Set[str]) -> dic
     """Those of a pretrained backbone, if one is named or suits."""
     if not _takes_pretrained(store, settings, named):
         return {}
-    coded_s = [shard.steps / store.fps for shard in store.shards if shard.has_labels] or [0]
+    coded_s = [shard.steps / store.fps for shard in store.shards if shard.has_labels]
     steps = max(_LEAST_STEPS, round(_STEPS_A_MINUTE * sum(coded_s) / 60))
     return {
         "activity.backbone": DEFAULT_BACKBONE,

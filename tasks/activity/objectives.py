@@ -10,7 +10,7 @@ from gazecast.core.batch import Batch, Loss
 from gazecast.core.devices import to_device
 from gazecast.data.batches import SplitReader
 from gazecast.data.labels import NOT_CODED, Tier
-from gazecast.data.splits import TRAIN, Split
+from gazecast.data.splits import TRAIN
 from gazecast.data.windows import Windows, windows_of
 from gazecast.evaluation.fitting import fit_calibrations, fitted_prior
 from gazecast.models.activity.temporal import Sequences
@@ -50,10 +50,10 @@ class ActivityObjective(Objective):
     network: Any
     log_prior: Tensor
 
-    def __init__(self, settings: ArmSettings, network: Any, source: Any, split: Split, tiers: list[Tier]) -> None:
+    def __init__(self, settings: ArmSettings, network: Any, source: Any, tiers: list[Tier]) -> None:
         super().__init__()
-        self.settings, self.network, self.source, self.split, self.tiers = settings, network, source, split, tiers
-        activity, self._device = settings.activity, source.group.device
+        self.settings, self.network, self.source, self.tiers = settings, network, source, tiers
+        activity, split, self._device = settings.activity, source.split, source.group.device
         self._reader, self.data_is_remote = SplitReader(split, self._device), split.store.folder.is_remote
         self.score_name = "validation bits" if activity.heads == "gaze" else "validation top-1"
         training = split.mask("train")
@@ -70,11 +70,11 @@ class ActivityObjective(Objective):
         """With both heads, top-1 chooses the weights, as it does for a classifier alone."""
         activity, scores = self.settings.activity, {}
         if activity.heads != "gaze":
-            positions, classes = validation_steps(self.tiers, self.split, self.settings.train.validation_windows)
+            positions, classes = validation_steps(self.tiers, self.source.split, self.settings.train.validation_windows)
             sizes = [tier.trained for tier in self.tiers]
             scores["top-1"] = top1(self.source.probabilities(network, "val", positions, sizes), classes)
         if activity.heads != "activity":
-            windows = windows_of(self.split, "val", activity.horizon).scattered(_GAZE_VALIDATION_WINDOWS)
+            windows = windows_of(self.source.split, "val", activity.horizon).scattered(_GAZE_VALIDATION_WINDOWS)
             head, group = gaze_head_of(network, self.source, self.log_prior, activity.horizon), self.source.group
             fits = fit_calibrations(head, {}, self._reader, windows, self.log_prior, activity.horizon, group)
             scores["gaze bits"] = fits["head"].gain_bits
@@ -131,7 +131,7 @@ class SequenceObjective(ActivityObjective):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        split, stride = self.split, self.source.stride
+        split, stride = self.source.split, self.source.stride
         is_taught = [split.mask("train") & (tier.class_at < tier.trained) for tier in self.tiers]
         class_at = np.stack([tier.class_at for tier in self.tiers], 1).astype(np.int64)
         self._class_at = np.where(np.stack(is_taught, 1), class_at, NOT_CODED)
@@ -151,7 +151,7 @@ class SequenceObjective(ActivityObjective):
         gaze = self._gaze_targets(random, inside[:, self._gaze_places].ravel())
         if gaze:
             places = inside[:, self._gaze_places]
-            counts = (places == positions[:, self._gaze_places]) & (self.split.role_at[places] == TRAIN)
+            counts = (places == positions[:, self._gaze_places]) & (self.source.split.role_at[places] == TRAIN)
             gaze.crowd[to_device(~counts.ravel(), self._device)] = torch.nan
         return SequenceBatch(self.source.at(positions, firsts, ends), to_device(classes, self._device), gaze)
 

@@ -175,9 +175,9 @@ class Classifier(ModelRecipe[ArmSettings]):
                 anticipated = CrossFitted(anticipated, halves, split)
         source = source_for(model, job.run, activity, split, anticipated, group)
         if not isinstance(source, SequenceSource):
-            return ClipObjective(job.settings, model, source, split, tiers)
+            return ClipObjective(job.settings, model, source, tiers)
         source.compute_features("train", "val")
-        return SequenceObjective(job.settings, model, source, split, tiers)
+        return SequenceObjective(job.settings, model, source, tiers)
 
     def refit(self, job: Job[ArmSettings], objective: Objective, group: ProcessGroup) -> Objective | None:
         """First the validation split chooses the decoding. A gaze head still needs it afterwards, for calibration."""
@@ -192,8 +192,8 @@ class Classifier(ModelRecipe[ArmSettings]):
         if not activity.refits or not split.has_validation:
             return None
         whole = replace(job, split=job.split.with_validation_as_training())
-        split = self.usable(job.settings, whole.split)
-        return SequenceObjective(job.settings, objective.network, objective.source.on(split), split, self.heads(whole))
+        source = objective.source.on(self.usable(job.settings, whole.split))
+        return SequenceObjective(job.settings, objective.network, source, self.heads(whole))
 
     def finish(self, job: Job[ArmSettings], group: ProcessGroup) -> None:
         if job.settings.activity.heads == "gaze":

@@ -64,7 +64,7 @@ class SequenceSource:
         present, positions = (positions >= firsts) & (positions < ends), positions.clip(firsts, ends - 1)
         at_tokens = positions[:, :: self.stride]
         starts = store.starts[store.recording_at[at_tokens]]
-        earliest_seen = np.maximum(starts, at_tokens - (at_tokens - starts) % self.stride - self._clip_span)
+        earliest_seen = np.maximum(starts, self._encoded_at(at_tokens) - self._clip_span)
         has_tokens = to_device(present[:, :: self.stride] & (earliest_seen >= firsts), device)
         tokens = torch.cat([track(at_tokens) for track in self._tokens], 2)
         motion = None
