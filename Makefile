@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST = OMP_NUM_THREADS=1 $(TEST_WRAPPER) $(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
 
-.PHONY: install demo test lint wheel
+.PHONY: install demo test test-cluster lint wheel
 
 install: .venv/installed
 
@@ -14,7 +15,10 @@ demo: install
 	$(BIN)/python -m platform.train
 
 test: install
-	$(TEST_WRAPPER) $(BIN)/python -m pytest
+	$(PYTEST) -m "not cluster"
+
+test-cluster: install
+	$(PYTEST) -m cluster
 
 lint: install
 	$(BIN)/ruff check .

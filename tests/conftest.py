@@ -23,6 +23,15 @@ def private_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def s3():
+    """A server on loopback, with the bucket `lab`."""
+    from tests.s3 import serving
+
+    with serving() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
 def real_data():
     """The folder of real recordings, which are not part of the project."""
     if "GAZECAST_TEST_DATA" not in os.environ:

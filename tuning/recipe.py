@@ -1,6 +1,5 @@
 """A sweep as a recipe: its budget, its trials, its winner and its report."""
 
-import json
 import logging
 import math
 import time
@@ -17,8 +16,8 @@ from gazecast.core.sections import UNLIMITED
 from gazecast.core.settings import flatten, updated
 from gazecast.data.splits import Split
 from gazecast.data.store import Store
+from gazecast.training.history import read_history
 from gazecast.training.lifecycle import run_variants, variant_of
-from gazecast.training.logs import HISTORY
 from gazecast.training.model_recipe import ModelRecipe
 from gazecast.training.recipe import Job, Variant, main_model_of
 from gazecast.training.variants import VariantsRecipe
@@ -47,7 +46,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Sweep(VariantsRecipe):
     demo_minutes = 0
-    may_change = ("sweep.trials", "sweep.total_minutes")
+    may_change = ("sweep.trials", "sweep.at_once", "sweep.total_minutes")
 
     document: dict[str, Any]  # the space, as it was read
     is_built_in: bool = False
@@ -153,7 +152,7 @@ class Sweep(VariantsRecipe):
         plan = replace(plan, deadline=self.started + training_s * (_SEARCH_SHARE if trains_on else 1))
         board = Leaderboard(job.run, space)
         if not winner_of(job.run) or job.run.description["searched"] != self._extent(job):
-            self._search(plan, space, board, job.settings.sweep.trials)
+            self._search(plan, space, board, job.settings)
         if (best := board.best()) is None:
             causes = board.result().notes[:3] or ["give the sweep more --total-minutes"]
             raise GazecastError("\n".join(["no trial gave a score", *causes]))
@@ -166,11 +165,11 @@ class Sweep(VariantsRecipe):
         winner, (trial, _) = self.variants(job)[-1].job, winner_of(job.run) or ("", self.main_model(job.run))
         fewer = {"evaluation.windows": min(512, winner.settings.evaluation.windows)}
         tested = self.searched.score(replace(winner, settings=updated(winner.settings, fewer)), role, group)
-        history = [json.loads(line) for line in winner.run.folder.read(HISTORY).splitlines()]
+        history = list(read_history(winner.run))
         score = max(record["validation"]["score"] for record in history if "validation" in record)
         result.more_tables.append(replace(tested.table, title=f"The winner, {trial}. {tested.table.title}"))
         result.notes.append(
-            f"The winner trained {len(history):,} steps and validated at {score:.3f}. It is {winner.run}."
+            f"The winner trained {history[-1]['step']:,} steps and validated at {score:.3f}. It is {winner.run}."
         )
         result.notes += tested.notes
         result.facts.update(best=trial, best_score=score, run=str(winner.run))
@@ -179,7 +178,8 @@ class Sweep(VariantsRecipe):
     def _extent(self, job: Job) -> list[Any]:
         return [job.settings.sweep.trials, job.settings.sweep.total_minutes]
 
-    def _search(self, plan: Plan, space: Space, board: Leaderboard, trials: int | None) -> None:
+    def _search(self, plan: Plan, space: Space, board: Leaderboard, settings: Any) -> None:
+        trials, train = settings.sweep.trials, settings.train
         planned = _distinct([space.default_point(plan.job.settings), *(space.grid() if space.search == "grid" else ())])
         total = len(planned) if space.search == "grid" or not space.dimensions else trials or _DEFAULT_TRIALS
         total = min(total, trials or total)
@@ -190,15 +190,19 @@ class Sweep(VariantsRecipe):
         if (left := total - len(board.ended())) <= 0:
             return
         with ray_session():
+            from gazecast.core.placement import hardware_for, wait_for
             from tuning import search
 
-            limits = _trial_limits(plan, total, search.slots_for(plan.job.settings.train)[1])
+            slots = search.Slots(hardware_for(train.device), train.workers or 1, settings.sweep.at_once)
+            wait_for(slots.hardware, slots.workers)
+            limits = _trial_limits(plan, total, slots.fitting)
             plan = replace(plan, job=replace(plan.job, settings=updated(plan.job.settings, limits)))
             minutes, steps = plan.job.settings.train.minutes, plan.job.settings.train.steps
             length = f"{60 * minutes:.0f} s" if minutes else f"{steps:,} steps"
             log.info("Running %d trials of up to %s each, in %s", left, length, plan.job.run)
             with board.shown():
-                search.search(plan, space, planned, board.ended(), search.trial_names(records, left), board.add)
+                names = search.trial_names(records, left)
+                search.search(plan, slots, space, planned, board.ended(), names, board.add, train.callbacks)
         board.end_running()
 
     def _plan(self, job: Job) -> Plan:
@@ -211,6 +215,7 @@ class Sweep(VariantsRecipe):
         """What all trials share, and the settings that they start from."""
         defaults = self.searched.defaults(None)
         settings = type(defaults)(**{key: value for key, value in job.settings if key != "sweep"})
+        settings = updated(settings, {"train.callbacks": None})  # a sweep's are Tune's
         if all(flatten(own).get("activity.gaze") != "anticipated" for own in self._samples(job.settings)):
             return [], settings
         total = job.settings.sweep.total_minutes

@@ -8,6 +8,7 @@ from tasks.gaze.settings import GazeSettings
 class SearchSettings(Settings):
     space: str = "default"  # a YAML file, or a built-in one
     trials: int | None = within(1, 10_000, None)  # None is 12, or a whole grid
+    at_once: int | None = within(1, 10_000, None)  # trials; None is as many as fit, and in a cluster at least 4
     total_minutes: float | None = within(1e-3, 1e6, None)  # for the whole sweep
 
 

@@ -23,6 +23,8 @@ _FIXED = (
     "train.minutes",
     "train.valid",
     "train.workers",
+    "train.device",
+    "train.callbacks",
     "train.init",
     "sweep.",
 )

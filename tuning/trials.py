@@ -6,16 +6,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from gazecast.core.devices import pick_device
+from gazecast.core.devices import naming_lack_of_memory
 from gazecast.core.distributed import ProcessGroup
 from gazecast.core.errors import GazecastError
+from gazecast.core.hardware import Hardware
 from gazecast.core.locks import locked
+from gazecast.core.ray_cluster import on_own_hardware
 from gazecast.core.settings import updated
 from gazecast.training import lifecycle
 from gazecast.training.loop import Diverged
 from gazecast.training.model_recipe import ModelRecipe
 from gazecast.training.monitor import Monitor
-from gazecast.training.ray_train import run_on_ray
 from gazecast.training.recipe import Job
 from tuning.space import FUSION, Point
 
@@ -37,17 +38,17 @@ class Plan:
         return replace(job, settings=updated(job.settings, {"train.init": settings.train.init}))
 
 
-def run_trial(plan: Plan, name: str, point: Point) -> Iterator[Record]:
+def run_trial(plan: Plan, name: str, point: Point, hardware: Hardware) -> Iterator[Record]:
     """Yield the trial's record after each rung. A failure ends it with a record that says why."""
     record: Record = {"name": name, "config": point, "score": None, "status": "running", "rung": 0, "rung_scores": []}
     try:
         job = plan.job_of(name, point)
-        with locked(job.run.folder):
+        with locked(job.run.folder), on_own_hardware():
             lifecycle.check(plan.recipe, job)
             lifecycle.start(plan.recipe, job)
         for rung in plan.rungs:
             with locked(job.run.folder):
-                iterations, scores, is_over = _train_to(plan.recipe, job, rung / RUNGS[-1])
+                iterations, scores, is_over = _train_to(plan.recipe, job, rung / RUNGS[-1], hardware)
             by_rule = {key.removeprefix("fusion/"): score for key, score in scores.items() if key.startswith("fusion/")}
             record |= {
                 "config": point | {FUSION: max(by_rule, key=lambda rule: by_rule[rule])} if by_rule else point,
@@ -66,11 +67,14 @@ def run_trial(plan: Plan, name: str, point: Point) -> Iterator[Record]:
         yield record | {"score": None, "status": status, "error": str(error)}
 
 
-def _train_to(recipe: ModelRecipe, job: Job, share: float) -> tuple[int, dict[str, float], bool]:
+def _train_to(recipe: ModelRecipe, job: Job, share: float, hardware: Hardware) -> tuple[int, dict[str, float], bool]:
     work, train = partial(_train_on_rank, recipe, job, share), job.settings.train
     if (train.workers or 1) > 1:
-        return run_on_ray(work, train, job.run.folder, Monitor())
-    return work(ProcessGroup(pick_device(train.device)), Monitor())
+        from gazecast.training.ray_train import RayLaunch
+
+        return RayLaunch(job, train, hardware, is_training=True, shares_cpus=True).run(work, Monitor())
+    with naming_lack_of_memory():
+        return work(ProcessGroup(hardware.device()), Monitor())
 
 
 def _train_on_rank(

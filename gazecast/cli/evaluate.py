@@ -21,6 +21,7 @@ def evaluate(
     maps: Annotated[
         list[Path] | None, Option(metavar="DIR", exists=True, file_okay=False, help="Add another tool's maps.")
     ] = None,
+    workers: Annotated[int | None, Option(metavar="N", help="Share the scoring among N Ray workers.")] = None,
     out: Annotated[str | None, Option(metavar="DIR", help="For the report. Default: a new folder in runs/.")] = None,
     json_path: options.Json = None,
     assignments: options.Set = None,
@@ -30,7 +31,7 @@ def evaluate(
     from gazecast.core.outputs import output_folder
     from gazecast.report.terminal import say
 
-    flags = {"data.fps": fps, "data.labelled_only": labelled_only}
+    flags = {"data.fps": fps, "data.labelled_only": labelled_only, "train.workers": workers}
     settings = options.settings_from(
         flags | {"data.folds": options.folds_from(None, leave_one_subject_out)}, assignments
     )

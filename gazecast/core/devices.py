@@ -1,6 +1,8 @@
 """Choosing a device, moving data to it, and mixed precision."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import joblib
@@ -14,6 +16,7 @@ from gazecast.core.errors import GazecastError
 Value = TypeVar("Value")
 CPU = torch.device("cpu")
 _MAX_THREADS = 4  # more would wait for Python's lock
+_this_thread = threading.local()
 
 
 def pick_device(choice: str | torch.device = "auto") -> torch.device:
@@ -30,14 +33,29 @@ def pick_device(choice: str | torch.device = "auto") -> torch.device:
     return torch.device(kind)
 
 
-def in_loader_process() -> bool:
-    """Whether this is a DataLoader's worker, which may not touch a GPU."""
-    return get_worker_info() is not None
+@contextmanager
+def naming_lack_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "can't allocate memory" not in str(error):
+            raise
+        cause = ". ".join(str(error).split(". ")[:2])
+        raise GazecastError(f"out of memory; lower train.batch_size, or add GPUs. {cause}") from error
+
+
+def start_gathering_ahead() -> None:
+    _this_thread.gathers_ahead = True
+
+
+def gathers_ahead() -> bool:
+    """Whether this thread or process makes batches before they are due. It may not touch a GPU."""
+    return get_worker_info() is not None or hasattr(_this_thread, "gathers_ahead")
 
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
     tensor = torch.from_numpy(np.ascontiguousarray(array))
-    if in_loader_process():
+    if gathers_ahead():
         return tensor
     if device.type == "cuda":
         return tensor.pin_memory().to(device, non_blocking=True)

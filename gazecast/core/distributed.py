@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, distributed
+
+TIMEOUT_S = 12 * 3600  # a rank may fill a cache while the others wait; Ray ends them all if one fails
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class ProcessGroup:
         """The ranks of torch's default group."""
         if not distributed.is_initialized() or distributed.get_world_size() == 1:
             return cls(device)
-        hosts = distributed.new_group(backend="gloo", timeout=timedelta(hours=12))
+        hosts = distributed.new_group(backend="gloo", timeout=timedelta(seconds=TIMEOUT_S))
         return cls(device, distributed.get_world_size(), distributed.get_rank(), hosts)
 
     @property
@@ -52,6 +55,15 @@ class ProcessGroup:
             distributed.all_reduce(flat)
             for tensor, part in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
                 tensor.copy_(part.view_as(tensor) / divisor)
+
+    def gathered(self, length: int, width: int, own: list[tuple[slice, np.ndarray]]) -> np.ndarray:
+        """`[length, width]`, from the rows that each rank has made. It passes through no GPU's memory."""
+        whole = np.zeros((length, width), np.float32)
+        for rows, values in own:
+            whole[rows] = values
+        if self.size > 1:
+            distributed.all_reduce(torch.from_numpy(whole), group=self.hosts)
+        return whole
 
     def own_batches(self, count: int, size: int) -> list[slice]:
         """This rank's share of `count` items, in batches. Each item goes to exactly one rank."""

@@ -10,7 +10,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from gazecast.core.errors import GazecastError
-from gazecast.core.storage import Folder, cache_home, key_of
+from gazecast.core.local_cache import cache_home
+from gazecast.core.storage import Folder, key_of
 
 LOCK = ".lock"
 _LEASE_S = 60

@@ -22,7 +22,7 @@ def output_folder(out: Address | None, prefix: str) -> Folder:
     """Where results go. A Ray job's uploaded folder is temporary, so there relative paths start at `~/gazecast`."""
     if out is None:
         out = f"runs/{prefix}-{datetime.now():%Y%m%d-%H%M%S}-{os.getpid() % 1000:03}"
-    job = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}"))
+    job = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR") or "{}")
     if (job.get("runtime_env") or {}).get("working_dir") and "://" not in os.fspath(out):
         out = Path.home() / "gazecast" / Path(out).expanduser()
     return Folder(out)

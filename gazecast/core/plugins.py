@@ -62,6 +62,11 @@ def build(path: str, interface: type[Made], spec: object, options: Mapping[str, 
     return factory(spec, **values)
 
 
+def instances(paths: str | None, interface: type[Made]) -> list[Made]:
+    """One for each of the paths, which commas part."""
+    return [factory_at(path.strip(), interface)() for path in paths.split(",")] if paths else []
+
+
 def _imported(path: str) -> Any:
     module, _, attribute = path.partition(":")
     if module.endswith(".__main__"):

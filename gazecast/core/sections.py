@@ -64,6 +64,7 @@ class TrainSettings(Settings):
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     compile: bool = False
     cuda_graphs: bool = True  # replay each iteration as one graph, on a single GPU
+    callbacks: str | None = None  # Ray's, as MODULE:CLASS, with commas between several
     init: str | None = None  # a run to fine-tune
 
 

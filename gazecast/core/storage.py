@@ -3,25 +3,32 @@
 import hashlib
 import json
 import os
+import random
+import re
+import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 from urllib.parse import quote
 
 from pyarrow import fs
 
 from gazecast.core.errors import GazecastError
+from gazecast.core.local_cache import copies
 
 Address = str | os.PathLike[str]
+_BLOCK_BYTES = 1 << 20  # the least that is fetched of a remote file
+_PASSING_ERROR = re.compile(
+    r"AWS Error (SLOW_DOWN|INTERNAL_FAILURE|SERVICE_UNAVAILABLE|NETWORK_CONNECTION|THROTTLING|REQUEST_TIMEOUT)"
+    r"|HTTP status (429|5\d\d)"
+)
+_PAUSES_S = (0.5, 1, 2, 4, 8, 16, 30)
 
-
-def cache_home() -> Path:
-    """Where prepared folders, the demo scene and copies of remote files are kept."""
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gazecast"
-    return Path(os.environ.get("GAZECAST_CACHE") or default)
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
 
 
 def key_of(*parts: object) -> str:
@@ -54,6 +61,23 @@ def _file_system(address: str) -> tuple[fs.FileSystem, str]:
         raise GazecastError(f"{address}: {error}") from error
 
 
+def _retried(request: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
+    """For about a minute, after an error that will pass. pyarrow's own three attempts take under a second."""
+
+    @wraps(request)
+    def with_retries(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Value:
+        for pause_s in _PAUSES_S:
+            try:
+                return request(*arguments, **keywords)
+            except OSError as error:
+                if not _PASSING_ERROR.search(str(error)):
+                    raise
+            time.sleep(pause_s * random.SystemRandom().uniform(0.5, 1.5))
+        return request(*arguments, **keywords)
+
+    return with_retries
+
+
 class Folder:
     """A folder whose files appear whole or not at all, and are read as local paths."""
 
@@ -68,6 +92,12 @@ class Folder:
         else:
             self.address = str(Path(text).expanduser().resolve())
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Folder) and self.address == other.address
+
+    def __hash__(self) -> int:
+        return hash(self.address)
+
     def __str__(self) -> str:
         return self.address
 
@@ -80,24 +110,29 @@ class Folder:
         place, mark, options = self.address.partition("?")
         return Folder(f"{place}/{quote(name)}{mark}{options}")
 
+    @_retried
     def exists(self, name: str = "") -> bool:
         system, path = self.locate(name)
         return bool(system.get_file_info(path).type != fs.FileType.NotFound)
 
+    @_retried
     def names(self, subfolder: str = "") -> list[str]:
         system, path = self.locate(subfolder)
         return sorted(info.base_name for info in system.get_file_info(fs.FileSelector(path, allow_not_found=True)))
 
+    @_retried
     def subfolders(self) -> list[str]:
         system, path = self.locate("")
         entries = system.get_file_info(fs.FileSelector(path, allow_not_found=True))
         return sorted(info.base_name for info in entries if info.type == fs.FileType.Directory)
 
+    @_retried
     def read(self, name: str) -> bytes:
         system, path = self.locate(name)
         with system.open_input_stream(path, compression=None) as stream:
             return bytes(stream.read())
 
+    @_retried
     def digest(self, name: str) -> str:
         system, path = self.locate(name)
         digest = hashlib.sha256()
@@ -105,6 +140,37 @@ class Folder:
             while block := stream.read(1 << 22):
                 digest.update(block)
         return digest.hexdigest()
+
+    @_retried
+    def read_part(self, name: str, size: int, offset: int = 0) -> bytes:
+        """At most `size` bytes."""
+        system, path = self.locate(name)
+        with system.open_input_file(path) as file:
+            return bytes(file.read_at(size, min(offset, file.size())))
+
+    def read_into(self, name: str, offset: int, out: memoryview) -> None:
+        """Part of a remote file that never changes under its name. It is fetched, and kept, in blocks."""
+        while len(out):
+            block, start = divmod(offset, _BLOCK_BYTES)
+            part = out[: _BLOCK_BYTES - start]
+            if self._read_of_block(name, block, start, part) < len(part):
+                raise GazecastError(f"{self}/{name} is cut short; delete it and prepare the data again")
+            out, offset = out[len(part) :], offset + len(part)
+
+    def _read_of_block(self, name: str, block: int, start: int, out: memoryview) -> int:
+        path = self._local_path(f"{name}.block-{block}")
+        if copies.has(path):
+            with suppress(FileNotFoundError), path.open("rb", buffering=0) as file:
+                file.seek(start)
+                if file.readinto(out) == len(out):
+                    return len(out)
+        content = self.read_part(name, _BLOCK_BYTES, block * _BLOCK_BYTES)
+        with replacing(path) as scratch:
+            scratch.write_bytes(content)
+        copies.added(path, len(content))
+        wanted = content[start : start + len(out)]
+        out[: len(wanted)] = wanted
+        return len(wanted)
 
     def read_json(self, name: str) -> Any:
         try:
@@ -124,10 +190,12 @@ class Folder:
     def local(self, name: str) -> Path:
         """A local path for a file that never changes under its name. A remote one is fetched once."""
         path = self._local_path(name)
-        if self.is_remote and not path.exists():
+        if self.is_remote and not copies.has(path):
             system, remote = self.locate(name)
             with replacing(path) as scratch:
-                fs.copy_files(remote, str(scratch), source_filesystem=system)
+                _retried(fs.copy_files)(remote, str(scratch), source_filesystem=system)
+                size = scratch.stat().st_size
+            copies.added(path, size)
         return path
 
     @contextmanager
@@ -137,7 +205,10 @@ class Folder:
             yield scratch
             if self.is_remote:
                 system, remote = self.locate(name)
-                fs.copy_files(str(scratch), remote, destination_filesystem=system)
+                _retried(fs.copy_files)(str(scratch), remote, destination_filesystem=system)
+                size = scratch.stat().st_size
+        if self.is_remote:
+            copies.added(self._local_path(name), size)
 
     def write(self, name: str, content: bytes | str) -> None:
         with self.writing(name) as path:
@@ -146,11 +217,13 @@ class Folder:
     def write_json(self, name: str, value: object) -> None:
         self.write(name, json.dumps(value, indent=1))
 
+    @_retried
     def delete(self, name: str) -> None:
         self._local_path(name).unlink(missing_ok=True)
-        if self.is_remote and self.exists(name):
+        if self.is_remote:
             system, path = self.locate(name)
-            system.delete_file(path)
+            with suppress(FileNotFoundError):
+                system.delete_file(path)
 
     def locate(self, name: str) -> tuple[fs.FileSystem, str]:
         system, root = _file_system(self.address) if self.is_remote else (fs.LocalFileSystem(), self.address)
@@ -158,5 +231,5 @@ class Folder:
 
     def _local_path(self, name: str) -> Path:
         if self.is_remote:
-            return cache_home() / "remote" / key_of(self.address) / name
+            return copies.folder / key_of(self.address) / name
         return Path(self.address, name)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gazecast.core.batch import Batch, Targets, WindowSpec
-from gazecast.core.devices import in_loader_process, to_device
+from gazecast.core.devices import gathers_ahead, to_device
 from gazecast.data.splits import Split
 from gazecast.data.store import Store
 from gazecast.data.tracks import Track
@@ -47,7 +47,7 @@ class DeviceTrack:
 
     def __init__(self, track: Track, store: Store, device: torch.device) -> None:
         self._track, self._store, self._device, self._resident = track, store, device, None
-        if device.type == "cuda" and not store.folder.is_remote:
+        if device.type == "cuda" and not store.is_slow_to_read:
             size = store.steps * np.prod(track.shape) * track.dtype.itemsize
             if size < _RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]:
                 self._loaded = np.zeros(len(store.shards), bool)
@@ -55,7 +55,7 @@ class DeviceTrack:
                 self._resident = torch.empty((store.steps, *track.shape), dtype=dtype, device=device)
 
     def __call__(self, positions: np.ndarray) -> Tensor:
-        if self._resident is None or in_loader_process():
+        if self._resident is None or gathers_ahead():
             return to_device(self._track.take(positions), self._device)
         recordings = self._store.recording_at[positions]
         for index in np.unique(recordings[~self._loaded[recordings]]):
@@ -83,7 +83,7 @@ class SplitReader:
     def targets(self, windows: Windows, steps: int, frames_at: Take | None = None) -> Targets:
         positions, present = self.ahead(windows, steps)
         crowd = self.store.crowd_at(positions)
-        crowd[~(present & self.split.counted[positions])] = np.nan
+        crowd[~(present & self.split.counts_gaze_at(positions))] = np.nan
         gaze = crowd[np.arange(len(windows)), :, windows.observer]
         tensors = [to_device(array, self.device) for array in (gaze, crowd, present)]
         return Targets(tensors[0], tensors[1], tensors[2], frames_at(positions) if frames_at else None)

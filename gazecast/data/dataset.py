@@ -7,7 +7,7 @@ import torch
 from torch.utils.data import Dataset
 
 from gazecast.core.errors import GazecastError
-from gazecast.data.labels import NOT_CODED, tiers_of
+from gazecast.data.labels import tiers_of
 from gazecast.data.splits import Split
 
 
@@ -24,14 +24,14 @@ class Clips(Dataset):
     def __init__(self, split: Split, role: str, steps: int, stride: int, size: int) -> None:
         if split.store.has_video:
             split = split.only(lambda shard: shard.has_video, "video")
-        store, positions = split.store, np.flatnonzero(split.mask(role))
+        store, positions = split.store, split.stretches(role).positions()
         whole = (split.steps_before(positions) % stride == 0) & (split.steps_after(positions) >= steps - 1)
         self.store, self.steps, self._firsts = store, steps, positions[whole]
         if not len(self._firsts):
             raise GazecastError(f"the {role} split has no clip of {steps} steps. {split.description}")
         tiers = tiers_of(split, background=True) if any(shard.has_labels for shard in store.shards) else []
         self.classes = {tier.name: tier.classes for tier in tiers}
-        self._class_at = {tier.name: np.where(split.mask(role), tier.class_at, NOT_CODED) for tier in tiers}
+        self._class_at = {tier.name: tier.class_at for tier in tiers}
         self._sizes = [shard.size_with_aspect(size) if shard.has_video else (0, 0) for shard in store.shards]
         self._canvas = np.max(self._sizes, axis=0)
         self._tracks: dict[tuple[int, int], Any] = {}
@@ -44,7 +44,7 @@ class Clips(Dataset):
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         store, positions = self.store, self._firsts[index] + np.arange(self.steps)
-        recording = store.recording_at[positions[0]]
+        recording = int(store.recording_at[positions[0]])
         gaze = store.crowd_at(positions)
         clip: dict[str, Any] = {
             "recording": store.shards[recording].name,

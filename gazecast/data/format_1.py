@@ -17,7 +17,7 @@ def split_of_format_1(store: Store, data: DataSettings, needs_video: bool) -> Sp
     follows_lists = data.split == "given" and data.test_subject is None
     role_at = given_roles(store, data.test_subject, follows_lists)
     if needs_video:
-        role_at[store.by_position(not shard.has_video for shard in store.shards)] = EXCLUDED
+        role_at[store.by_position((not shard.has_video for shard in store.shards), bool)] = EXCLUDED
     remarks = [] if data.test_subject is None else [f"test is subject {data.test_subject}"]
     for role in () if data.cross_validates else (TEST, VAL):
         if not (role_at == role).any() and (role_at == TRAIN).any():
@@ -29,13 +29,14 @@ def split_of_format_1(store: Store, data: DataSettings, needs_video: bool) -> Sp
 
 def _hold_out(store: Store, role_at: np.ndarray, role: int) -> str:
     training = role_at == TRAIN
-    sizes = np.bincount(store.recording_at[training], minlength=len(store.shards))
+    sizes = store.count_in_each(training)
     for unit in ("subject", "recording"):
         groups = _groups(store, np.flatnonzero(sizes).tolist(), unit)
         if len(groups) > 1:
             size_of = {name: int(sizes[members].sum()) for name, members in groups.items()}
             chosen = choose(size_of, HELD_OUT_SHARE[role] * sizes.sum())
-            role_at[training & np.isin(store.recording_at, [index for name in chosen for index in groups[name]])] = role
+            recordings = [index for name in chosen for index in groups[name]]
+            role_at[training & np.isin(store.recording_at.dense(), recordings)] = role
             return f"{unit if len(chosen) == 1 else unit + 's'} {listed(sorted(chosen))}"
     for index in np.flatnonzero(sizes).tolist():
         hold_out_late_stretch(store, role_at, index, role)

@@ -45,9 +45,8 @@ def decide_split(store: Store, data: DataSettings, precedent: Precedent | None =
         raise GazecastError(f"the data has the subjects {twice[0]!r} and {twice[1]!r}; spell each name one way")
     role_at = given_roles(store, data.test_subject, follows_lists)
     if follows_lists:
-        role_at[store.by_position(not any(_contents(shard)[:2]) and not shard.split for shard in store.shards)] = (
-            CONTEXT
-        )
+        is_context = (not any(_contents(shard)[:2]) and not shard.split for shard in store.shards)
+        role_at[store.by_position(is_context, bool)] = CONTEXT
     if data.cross_validates:
         return Split.from_roles(store, role_at, ("cross-validated",), follows_lists=False)
 
@@ -66,7 +65,7 @@ def decide_split(store: Store, data: DataSettings, precedent: Precedent | None =
 
     role_at = without_shared_steps(plan.role_at, plan.copies)
     if dropped := int(((role_at == EXCLUDED) & (plan.role_at >= TRAIN)).sum()):
-        names = [store.shards[index].name for index in np.unique(store.recording_at[role_at != plan.role_at])]
+        names = [store.shards[index].name for index in store.recordings_with(role_at != plan.role_at)]
         plan.remarks.append(
             f"{dropped / store.fps:.0f} s of {listed(names)} left out, as another split has the same pictures or gaze"
         )
@@ -91,16 +90,19 @@ def given_roles(store: Store, test_subject: str | None, follows_lists: bool) -> 
     else:
         if test_subject is not None and test_subject not in subjects_of(store):
             raise GazecastError(f"no subject {test_subject!r}; the data has {listed(subjects_of(store), 40)}")
-        role_at = store.by_position(TEST if shard.subject == test_subject else TRAIN for shard in store.shards)
+        role_at = store.by_position(
+            (TEST if shard.subject == test_subject else TRAIN for shard in store.shards), np.int8
+        )
     holes = np.concatenate([covered_steps(shard.holes, shard.steps, store.fps) for shard in store.shards])
-    return np.where(holes, EXCLUDED, role_at).astype(np.int8)
+    role_at[holes] = EXCLUDED
+    return role_at
 
 
 def _listed_roles(shard: Shard, fps: float) -> np.ndarray:
     if not shard.split_spans:
-        return np.full(shard.steps, CODES[shard.split or "train"])
+        return np.full(shard.steps, CODES[shard.split or "train"], np.int8)
     # Between the listed clips of a session lies context. A cropped clip has only lost steps to other clips.
-    roles = np.full(shard.steps, CONTEXT if len({span[:2] for span in shard.segments}) > 1 else EXCLUDED)
+    roles = np.full(shard.steps, CONTEXT if len({span[:2] for span in shard.segments}) > 1 else EXCLUDED, np.int8)
     for span in sorted(shard.split_spans, key=lambda span: CODES[span.label]):
         roles[steps_in(span, fps)] = CODES[span.label]
     return roles
@@ -231,7 +233,7 @@ class _Plan:
         pool = {index for index in stratum if sizes[index]}
         if not pool:
             return
-        held_out = {_contents(shards[index]) for index in np.unique(self.store.recording_at[self.role_at == role])}
+        held_out = {_contents(shards[index]) for index in self.store.recordings_with(self.role_at == role)}
         wanted = _contents(shards[stratum[0]])
         is_covered = any(all(np.greater_equal(contents, wanted)) for contents in held_out)
         everyone = {shard.subject for shard in shards if any(_contents(shard)[:2])} - {""}
@@ -262,7 +264,7 @@ class _Plan:
         wanted, precedent = HELD_OUT_SHARE[role] * sum(size_of.values()), self.precedent
         seen = set()
         if precedent.seen is not None:
-            seconds = np.bincount(self.store.recording_at[precedent.seen], minlength=len(sizes)) / self.store.fps
+            seconds = self.store.count_in_each(precedent.seen) / self.store.fps
             seen = {name for name, own in groups.items() if seconds[own].sum() > TOLERATED_OVERLAP_S}
         kept = [name for name, own in groups.items() if any(precedent.roles.get(index) == role for index in own)]
         kept = [name for name in kept if role == VAL or name not in seen][: len(groups) - 1]
@@ -320,16 +322,16 @@ class _Plan:
         return [strata[key] for key in sorted(strata, reverse=True)]
 
     def _training_sizes(self) -> np.ndarray:
-        return np.bincount(self.store.recording_at[self.role_at == TRAIN], minlength=len(self.store.shards))
+        return self.store.count_in_each(self.role_at == TRAIN)
 
     def _moved(self, recordings: list[int], role: int) -> np.ndarray:
-        moving = (self.role_at == TRAIN) & np.isin(self.store.recording_at, recordings)
-        return np.where(moving, role, self.role_at).astype(np.int8)
+        is_chosen = self.store.by_position(np.isin(range(len(self.store.shards)), recordings), bool)
+        return np.where(is_chosen & (self.role_at == TRAIN), np.int8(role), self.role_at)
 
 
 def _people_on_both_sides(store: Store, role_at: np.ndarray) -> Iterator[str]:
     trained, tested = (
-        [store.shards[index] for index in np.unique(store.recording_at[mask])]
+        [store.shards[index] for index in store.recordings_with(mask)]
         for mask in ((role_at == TRAIN) | (role_at == VAL), role_at == TEST)
     )
     people = [

@@ -1,42 +1,58 @@
 """Each tier of labels as the segments and steps that a classifier is trained and scored on."""
 
+from bisect import bisect_right
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
+from operator import attrgetter
 
 import numpy as np
 
 from gazecast.core.errors import GazecastError, counted, listed
-from gazecast.data.align import CLOCK_TOLERANCE_S, steps_in
+from gazecast.data.align import CLOCK_TOLERANCE_S, first_step_from
+from gazecast.data.ranges import Piecewise, Ranges
 from gazecast.data.recording import SPLITS, Span
 from gazecast.data.shard import Shard
-from gazecast.data.splits import CODES, CONTEXT, TEST, TRAIN, VAL, Split
+from gazecast.data.splits import CODES, TEST, TRAIN, VAL, Split
 from gazecast.data.tables import spelt_twice
 
 NOT_CODED = -1
 BACKGROUND = "background"
 _CLIPS_A_SEGMENT = 10
 
+Steps = range | np.ndarray  # ascending positions; an array only where they have gaps
+
 
 @dataclass(frozen=True)
 class Segments:
     """One role's segments of one tier."""
 
-    positions: list[np.ndarray]
+    positions: list[Steps]
     classes: np.ndarray
     onsets: np.ndarray  # where each starts, as a position with a fraction
 
+    def pieces(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The first position, the end and the class of each unbroken piece of each segment, in their order."""
+        pieces = [
+            (piece.start, piece.stop, number)
+            for steps, number in zip(self.positions, self.classes.tolist(), strict=True)
+            for piece in ([steps] if isinstance(steps, range) else Ranges.covering(steps, steps + 1))
+        ]
+        firsts, ends, classes = np.array(pieces, np.int64).reshape(-1, 3).T
+        return firsts, ends, classes
+
     def steps(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each of their steps once, ascending, with its class. In an overlap, the segment that began last holds."""
-        positions = np.concatenate([np.empty(0, np.int64), *self.positions])[::-1]
-        classes = np.repeat(self.classes, [len(steps) for steps in self.positions])[::-1]
-        distinct, latest = np.unique(positions, return_index=True)
-        return distinct, classes[latest]
+        """Each of their steps once, ascending, with its class."""
+        firsts, ends, classes = self.pieces()
+        positions = Ranges.covering(firsts, ends).positions()
+        return positions, _painted(firsts, ends, classes)[positions]
 
     def spread_steps(self) -> np.ndarray:
         """`[segments, 10]`: the steps whose predictions are averaged for each segment."""
-        shares = (np.arange(_CLIPS_A_SEGMENT) + 0.5) / _CLIPS_A_SEGMENT
-        return np.stack([steps[(shares * len(steps)).astype(int)] for steps in self.positions])
+        shares = ((np.arange(_CLIPS_A_SEGMENT) + 0.5) / _CLIPS_A_SEGMENT).tolist()
+        return np.array([[steps[int(share * len(steps))] for share in shares] for steps in self.positions])
 
 
 @dataclass(frozen=True)
@@ -45,23 +61,34 @@ class Tier:
     classes: list[str]  # those that a model learns, then any others
     trained: int  # how many it learns
     segments: dict[str, Segments]  # by role, without the background
-    background_at: np.ndarray  # by position
+    background_steps: Ranges
     notes: list[str]
 
     @property
     def background(self) -> int | None:
-        return self.classes.index(BACKGROUND) if self.background_at.any() and BACKGROUND in self.classes else None
+        return self.classes.index(BACKGROUND) if len(self.background_steps) and BACKGROUND in self.classes else None
 
     @cached_property
-    def class_at(self) -> np.ndarray:
+    def class_at(self) -> Piecewise:
         """By position: the coding as a timeline."""
-        class_at = np.full(len(self.background_at), NOT_CODED, np.int32)
+        pieces = [segments.pieces() for segments in self.segments.values()]
         if self.background is not None:
-            class_at[self.background_at] = self.background
-        for segments in self.segments.values():
-            positions, classes = segments.steps()
-            class_at[positions] = classes
-        return class_at
+            firsts, ends = self.background_steps.firsts, self.background_steps.ends
+            pieces.insert(0, (firsts, ends, np.full(len(firsts), self.background)))
+        return _painted(*map(np.concatenate, zip(*pieces, strict=True)))
+
+    @property
+    def coded_steps(self) -> Ranges:
+        return self.class_at.pieces(self.class_at.values != NOT_CODED)
+
+
+def _painted(firsts: np.ndarray, ends: np.ndarray, classes: np.ndarray) -> Piecewise:
+    """In an overlap, the later piece holds."""
+    edges = np.unique(np.concatenate([[0, np.iinfo(np.int64).max], firsts, ends]))
+    values = np.full(len(edges) - 1, NOT_CODED, np.int64)
+    for first, end, number in np.c_[edges.searchsorted(firsts), edges.searchsorted(ends), classes].tolist():
+        values[first:end] = number
+    return Piecewise(edges, values)
 
 
 def tier_names(shards: Sequence[Shard]) -> list[str]:
@@ -97,32 +124,32 @@ def tiers_of(split: Split, background: bool, learnt: Mapping[str, list[str]] | N
 
 def _tier(split: Split, name: str, background: bool, learnt: list[str] | None) -> Tier:
     store = split.store
-    found: dict[int, list[tuple[np.ndarray, str, float]]] = {TRAIN: [], VAL: [], TEST: []}
-    background_at, skipped = np.zeros(store.steps, bool), 0
+    found: dict[int, list[tuple[Steps, str, float]]] = {TRAIN: [], VAL: [], TEST: []}
+    coded, labelled, skipped = [np.empty((0, 2), np.int64)], [np.empty((0, 2), np.int64)], 0
     for index, shard in enumerate(store.shards):
         spans = sorted(span for span in shard.segments if span.label and span.tier == name)
-        start = store.starts[index]
+        start = int(store.starts[index])
         if background and spans:
-            for gap in _background_spans(shard, spans, store.fps):
-                background_at[store.positions_of(index)][steps_in(gap, store.fps)] = True
+            coded.append(start + _steps_of(list(_background_spans(shard, spans, store.fps)), shard, store.fps))
             spans = [span for span in spans if span.label.casefold() != BACKGROUND]
-        for span in spans:
-            positions = start + np.arange(*steps_in(span, store.fps).indices(shard.steps))
-            background_at[positions] = False
-            code, positions = _role_of(split, span, positions, store.positions_of(index))
+        bounds = _steps_of(spans, shard, store.fps)
+        labelled.append(start + bounds)
+        for span, (first, end) in zip(spans, bounds.tolist(), strict=True):
+            code, steps = _role_of(split, index, span, first, end)
             if code is not None:
-                found[code].append((positions, span.label, start + max(0, span.start_s) * store.fps))
+                found[code].append((_as_steps(steps, start), span.label, start + max(0, span.start_s) * store.fps))
             elif split.intervals[index]:
                 skipped += 1
-    background_at &= split.role_at >= TRAIN
+    gaps = Ranges.covering(*np.concatenate(coded).T) - Ranges.covering(*np.concatenate(labelled).T)
+    background_steps = gaps & split.role_at.pieces(split.role_at.values >= TRAIN)
 
     if learnt is None:
         learnt = sorted({label for _, label, _ in found[TRAIN]})
-        if background_at[split.role_at == TRAIN].any():
+        if len(background_steps & split.stretches("train")):
             learnt.append(BACKGROUND)
     labels = {label for segments in found.values() for _, label, _ in segments}
     unseen = sorted(labels - set(learnt))
-    if background_at.any() and BACKGROUND not in learnt:
+    if len(background_steps) and BACKGROUND not in learnt:
         unseen.append(BACKGROUND)
     number_of = {label: number for number, label in enumerate(learnt + unseen)}
     segments = {}
@@ -136,26 +163,44 @@ def _tier(split: Split, name: str, background: bool, learnt: list[str] | None) -
         notes.append(f"{prefix}{counted(skipped, 'segment')} left out, for covering no step of its split.")
     if unseen:
         notes.append(f"{prefix}Classes that training lacks count as errors: {listed(unseen, 8)}.")
-    return Tier(name, list(number_of), len(learnt), segments, background_at, notes)
+    return Tier(name, list(number_of), len(learnt), segments, background_steps, notes)
 
 
-def _role_of(split: Split, span: Span, positions: np.ndarray, recording: slice) -> tuple[int | None, np.ndarray]:
-    """A segment belongs to the split that lists it, else to that which holds most of it. Also its steps in that."""
+def _steps_of(spans: list[Span], shard: Shard, fps: float) -> np.ndarray:
+    """`[spans, 2]`: the first step of each, and its end."""
+    return first_step_from([span[:2] for span in spans], fps).clip(0, shard.steps).reshape(-1, 2)
+
+
+def _as_steps(pieces: list[tuple[int, int]], start: int) -> Steps:
+    ranges = [range(start + first, start + end) for first, end in pieces]
+    return ranges[0] if len(ranges) == 1 else np.concatenate([np.array(steps) for steps in ranges])
+
+
+def _role_of(
+    split: Split, recording: int, span: Span, first: int, end: int
+) -> tuple[int | None, list[tuple[int, int]]]:
+    """A segment belongs to the split that lists it, else to that which holds most of it. Also its pieces in that."""
     allowed = [TRAIN, VAL, TEST]
     if span.split and split.follows_lists:
         allowed = [TEST] if CODES[span.split] == TEST else [TRAIN, VAL]
-        if allowed == [TEST]:  # every listed test clip is scored, be it shorter than a step or past the last gaze
-            if not len(positions):
-                first = recording.start + steps_in(span, split.store.fps).start
-                positions = np.array([min(first, recording.stop - 1)])
-            if not (split.role_at[positions] == TEST).any():
-                return (TEST, positions) if (split.role_at[positions] >= CONTEXT).all() else (None, positions)
-    roles = split.role_at[positions]
-    shares = [int((roles == role).sum()) for role in allowed]
-    if not any(shares):
-        return None, positions
-    role = allowed[int(np.argmax(shares))]
-    return role, positions[roles == role]
+    is_listed_test = allowed == [TEST]  # it is scored, be it shorter than a step or past the last gaze
+    if is_listed_test and end <= first:
+        first = min(first, split.store.shards[recording].steps - 1)
+        end = first + 1
+
+    intervals, pieces, shares = split.intervals[recording], defaultdict(list), Counter[int]()
+    for interval in islice(intervals, bisect_right(intervals, first, key=attrgetter("end")), None):
+        if interval.first >= end or end <= first:
+            break
+        piece = max(first, interval.first), min(end, interval.end)
+        pieces[CODES[interval.role]].append(piece)
+        shares[CODES[interval.role]] += piece[1] - piece[0]
+    role = max(allowed, key=shares.__getitem__)
+    if shares[role]:
+        return role, pieces[role]
+    if is_listed_test and shares.total() == end - first:
+        return TEST, [(first, end)]
+    return None, []
 
 
 def _background_spans(shard: Shard, spans: list[Span], fps: float) -> Iterator[Span]:

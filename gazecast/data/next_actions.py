@@ -6,6 +6,7 @@ import numpy as np
 
 from gazecast.data.align import CLOCK_TOLERANCE_S
 from gazecast.data.labels import Segments, Tier
+from gazecast.data.ranges import Ranges
 from gazecast.data.splits import Split
 
 NEXT = "(next)"  # ends the name of a tier's head for the next action
@@ -45,9 +46,9 @@ def next_tier(tier: Tier, split: Split, ahead_s: float) -> Tier:
     segments = {}
     for role, steps in (("train", 1 + round(_TAUGHT_S * split.store.fps)), ("val", 1)):
         positions, classes, _ = questions_of(tier, split, role, ahead_s)
-        in_role = split.mask(role)[positions]
+        in_role = split.stretches(role).holds(positions)
         positions, classes = positions[in_role], classes[in_role]
         firsts = positions - np.minimum(steps - 1, split.steps_before(positions))
-        segments[role] = Segments(list(map(np.arange, firsts, positions + 1)), classes, firsts)
+        segments[role] = Segments(list(map(range, firsts, positions + 1)), classes, firsts)
     name = f"{tier.name} {NEXT}".lstrip()
-    return Tier(name, tier.classes, tier.trained, segments, np.zeros_like(tier.background_at), [])
+    return Tier(name, tier.classes, tier.trained, segments, Ranges.union([]), [])

@@ -30,10 +30,15 @@ class Match(NamedTuple):
     steps: slice  # of the video, where both show the same
 
 
+def whole_seconds(steps: int, fps: float) -> np.ndarray:
+    """Of so many steps, those that are nearest to each whole second."""
+    nearest = np.round(np.arange(steps / fps) * fps).astype(np.int64)
+    return nearest[nearest < steps]
+
+
 def each_second(thumbnails: np.ndarray, fps: float) -> np.ndarray:
-    """A clip: the thumbnails `[steps, VALUES]` that are nearest to each whole second."""
-    steps = np.round(np.arange(len(thumbnails) / fps) * fps).astype(np.int64)
-    return np.asarray(thumbnails[steps[steps < len(thumbnails)]])
+    """A clip: the thumbnails `[steps, VALUES]` at whole seconds."""
+    return np.asarray(thumbnails[whole_seconds(len(thumbnails), fps)])
 
 
 class ClipIndex:

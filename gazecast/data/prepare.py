@@ -1,21 +1,27 @@
 """Turning a folder of recordings into a store."""
 
+import json
 import logging
 import os
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import joblib
+import pyarrow as pa
 from filelock import FileLock
 
 from gazecast.core.errors import GazecastError, counted, listed
-from gazecast.core.ray_cluster import in_cluster, map_on_cluster
+from gazecast.core.hardware import Hardware, require_visible
+from gazecast.core.local_cache import cache_home
+from gazecast.core.ray_cluster import in_cluster, ray_session
 from gazecast.core.sections import ReadSettings
-from gazecast.core.storage import Folder, cache_home, key_of
+from gazecast.core.storage import Folder, key_of
 from gazecast.data.files import stamp
+from gazecast.data.fingerprints import find_copies
 from gazecast.data.formats import Source, Survey, survey
 from gazecast.data.formats.tree import STORE_MARKER
 from gazecast.data.recording import OUTSIDE_VIDEO
@@ -27,7 +33,7 @@ _READERS_VERSION = 5  # raised when the same files would be read differently
 _WORTH_WORKERS_BYTES = 4e6
 _UNUSED = "unused.json"
 _PARTS = ("shards", "gaze", "samples", "steps", "frames", "caches")
-_OWN_FILE = re.compile(r"([0-9a-f]{20})(-[\w-]+)?\.(arrow|json)|\.partial-[0-9a-f]{8}\.(arrow|json)")
+_OWN_FILE = re.compile(r"([0-9a-f]{20})(-[\w-]+)?\.(arrow|json|npy)|\.partial-[0-9a-f]{8}\.(arrow|json|npy)")
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +73,11 @@ def prepare(root: Path, out: Folder, data: ReadSettings, size: int | None = None
 
     With `size`, frames are also kept with that many pixels on their shorter side.
     """
-    return prepare_sources(root, survey(root, data.options), out, data, size)
+    store = prepare_sources(root, survey(root, data.options), out, data, size)
+    if store.is_slow_to_read:
+        log.info("Indexing the gaze, and looking for recordings that hold the same")
+        find_copies(store)  # which caches all that spans the store, so that no run waits for it
+    return store
 
 
 def prepare_sources(
@@ -208,14 +218,47 @@ def _run_workers(todo: list[tuple[str, Source]], out: Folder, fps: float, size: 
     for _, source in todo:
         sizes[source.files[0]] += sum(entry[1] for path in source.files for entry in stamp(path))
     ordered = sorted(todo, key=lambda job: (-sizes[job[1].files[0]], job[1].files[0]))
-    calls = [(key, source, out, fps, size) for key, source in ordered]
     worth_workers = sum(sizes.values()) > _WORTH_WORKERS_BYTES
     if in_cluster() and worth_workers:
-        yield from map_on_cluster(_prepare_recording, calls)
+        yield from _on_cluster(ordered, out, fps, size)
     else:
-        workers = min(len(calls), joblib.cpu_count()) if worth_workers else 1
+        workers = min(len(todo), joblib.cpu_count()) if worth_workers else 1
         pool = joblib.Parallel(workers, return_as="generator_unordered")
-        yield from pool(joblib.delayed(_prepare_recording)(*call) for call in calls)
+        yield from pool(joblib.delayed(_prepare_recording)(key, source, out, fps, size) for key, source in ordered)
+
+
+def _on_cluster(todo: list[tuple[str, Source]], out: Folder, fps: float, size: int | None) -> Iterator[Shard | str]:
+    """A Ray Data pipeline from a table of the recordings to one of their shards."""
+    rows = [{"key": key, "name": source.name, "files": list(map(str, source.files))} for key, source in todo]
+    with ray_session():
+        from gazecast.core.placement import wait_for
+        from gazecast.core.ray_data import dataset_of, on_cpus, rows_of
+
+        wait_for(Hardware(), 1)
+        recordings = dataset_of(pa.Table.from_pylist(rows))
+        shards = recordings.map(_ShardWriter, fn_constructor_args=[dict(todo), out, fps, size], **on_cpus(len(rows)))
+        for row in rows_of(shards, Hardware()):
+            if row["is_fatal"]:
+                raise GazecastError(row["error"])
+            yield row["error"] or Shard.from_json(json.loads(row["shard"]))
+
+
+class _ShardWriter:
+    def __init__(self, sources: dict[str, Source], out: Folder, fps: float, size: int | None) -> None:
+        self._sources, self._out, self._fps, self._size = sources, out, fps, size
+
+    def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
+        """A node that lacks a file is no fault of the recording, which must not be skipped for it."""
+        try:
+            require_visible(self._out, STORE_MARKER)
+            for file in map(Path, row["files"]):
+                require_visible(Folder(file.parent), file.name)
+            outcome = _prepare_recording(row["key"], self._sources[row["key"]], self._out, self._fps, self._size)
+        except (GazecastError, OSError) as error:
+            return {"shard": "", "error": str(error), "is_fatal": True}
+        if isinstance(outcome, str):
+            return {"shard": "", "error": outcome, "is_fatal": False}
+        return {"shard": json.dumps(asdict(outcome)), "error": "", "is_fatal": False}
 
 
 def _prepare_recording(key: str, source: Source, out: Folder, fps: float, size: int | None) -> Shard | str:
@@ -243,6 +286,7 @@ def _report(failures: list[str], prepared: int, skip_bad: bool) -> None:
 
 def _drop_unused_files(out: Folder, manifest: Manifest) -> None:
     in_use = {key for shard in manifest.recordings for key in (shard.key, shard.video_key) if key}
+    in_use.add(Store(out, manifest.fps, manifest.recordings).key)
     for part in _PARTS:
         for name in out.names(part):
             if (own := _OWN_FILE.fullmatch(name)) and own[1] not in in_use:

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from gazecast.core.errors import GazecastError, counted
+from gazecast.data.ranges import Piecewise, Ranges
 from gazecast.data.recording import SPLITS
 from gazecast.data.shard import Shard
 from gazecast.data.store import Store
@@ -42,45 +42,56 @@ class Split:
 
     @classmethod
     def from_roles(cls, store: Store, role_at: np.ndarray, *arguments: Any, **keywords: Any) -> "Split":
-        return cls(store, _intervals(store, role_at), *arguments, **keywords)
+        """`role_at` has an entry for each position."""
+        firsts = np.union1d(np.flatnonzero(role_at[1:] != role_at[:-1]) + 1, store.starts)
+        return cls(store, _intervals(store, _merged(store, firsts, role_at[firsts])), *arguments, **keywords)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
-    def role_at(self) -> np.ndarray:
-        role_at = np.full(self.store.steps, EXCLUDED, np.int8)
-        for start, intervals in zip(self.store.starts, self.intervals, strict=True):
+    def role_at(self) -> Piecewise:
+        """Its pieces are the stretches."""
+        roles = dict.fromkeys(self.store.starts.tolist(), EXCLUDED)
+        for start, intervals in zip(self.store.starts.tolist(), self.intervals, strict=True):
             for first, end, role in intervals:
-                role_at[start + first : start + end] = CODES[role]
-        return role_at
+                if first < end:
+                    roles[start + first] = CODES[role]
+                    roles.setdefault(start + end, EXCLUDED)
+        firsts = sorted(roles.keys() - {self.store.steps})
+        return _merged(self.store, np.array(firsts), np.array([roles[first] for first in firsts], np.int8))
 
     def code_of(self, role: str) -> int:
         return TRAIN if role == "val" and not self.has_validation else CODES[role]
 
+    def stretches(self, role: str) -> Ranges:
+        return self.role_at.pieces(self.role_at.values == self.code_of(role))
+
     def mask(self, role: str) -> np.ndarray:
-        return np.asarray(self.role_at == self.code_of(role))
+        """It takes a byte for each step of the store."""
+        return np.asarray(self.role_at.dense() == self.code_of(role))
+
+    def recordings_in(self, *roles: str) -> list[int]:
+        firsts = np.concatenate([self.stretches(role).firsts for role in roles])
+        return np.unique(self.store.recording_at[firsts]).tolist()  # type: ignore[no-any-return]
 
     def shards_in(self, role: str) -> list[Shard]:
-        return [self.store.shards[index] for index in np.unique(self.store.recording_at[self.mask(role)])]
+        return [self.store.shards[index] for index in self.recordings_in(role)]
 
-    @cached_property
-    def counted(self) -> np.ndarray:
-        """Where gaze counts in losses and scores."""
-        if not self.labelled_only:
-            return np.ones(self.store.steps, bool)
-        if not self.store.labelled.any():
-            raise GazecastError(
-                "--labelled-only needs labelled segments, such as NAME.labels.csv, and the data has none"
-            )
-        return self.store.labelled
+    def counts_gaze_at(self, positions: np.ndarray) -> np.ndarray:
+        """In losses and scores."""
+        return self._labelled.holds(positions) if self.labelled_only else np.ones(positions.shape, bool)
+
+    def gaze_steps(self, role: str) -> Ranges:
+        """Those of a role at which gaze counts. No range leaves its stretch."""
+        return self.stretches(role) & self._labelled if self.labelled_only else self.stretches(role)
 
     def steps_before(self, positions: np.ndarray) -> np.ndarray:
         """Within each position's stretch."""
-        return _steps_since(self._stretch_edges, positions)
+        return _steps_since(self.role_at.edges, positions)
 
     def steps_after(self, positions: np.ndarray) -> np.ndarray:
-        edges = self._stretch_edges
+        edges = self.role_at.edges
         return np.asarray(edges[edges.searchsorted(positions, "right")] - 1 - positions)
 
     def context_before(self, positions: np.ndarray) -> np.ndarray:
@@ -90,15 +101,14 @@ class Split:
         for_training, for_held_out = (_steps_since(edges, positions) for edges in self._context_edges)
         return np.where(self.role_at[positions] == TRAIN, for_training, for_held_out)
 
-    def stretches(self, role: str) -> list[range]:
-        return _ranges_with(self._stretch_edges, self.mask(role))
-
     def readable_ranges(self, role: str) -> list[range]:
         """The unbroken ranges of positions that the steps of a role may read."""
         if not self.reads_context:
-            return self.stretches(role)
+            return list(self.stretches(role))
         for_training, for_held_out = self._context_edges
-        return _ranges_with(for_training if self.code_of(role) == TRAIN else for_held_out, self.mask(role))
+        edges = for_training if self.code_of(role) == TRAIN else for_held_out
+        used = np.unique(edges.searchsorted(self.stretches(role).firsts, "right"))
+        return list(Ranges(edges[used - 1], edges[used]))
 
     def only(self, is_usable: Callable[[Shard], bool], lack: str) -> "Split":
         """For a model that cannot use every recording. The others are left out, and no role changes."""
@@ -110,22 +120,30 @@ class Split:
         return replace(self, intervals=intervals, remarks=(*self.remarks, remark))
 
     def with_validation_as_training(self) -> "Split":
-        role_at = np.where(self.role_at == VAL, TRAIN, self.role_at)
+        roles = np.where(self.role_at.values == VAL, TRAIN, self.role_at.values)
+        role_at = _merged(self.store, self.role_at.edges[:-1], roles)
         return replace(self, intervals=_intervals(self.store, role_at), has_validation=False)
 
     def half(self, number: int) -> "Split":
         """With one of two interleaved halves of the training steps, for cross-fitting."""
-        role_at = np.where(self.training_halves() == 1 - number, EXCLUDED, self.role_at)
-        return replace(self, intervals=_intervals(self.store, role_at))
+        halves = self.training_halves()
+        roles = np.where(halves.values == 1 - number, EXCLUDED, self.role_at[halves.edges[:-1]])
+        return replace(self, intervals=_intervals(self.store, _merged(self.store, halves.edges[:-1], roles)))
 
-    def training_halves(self) -> np.ndarray:
+    def training_halves(self) -> Piecewise:
         """0 and 1 over alternate stretches of the training steps, and -1 elsewhere."""
-        training = self.mask("train")
-        return np.where(training, (training.cumsum() - 1) * _HALF_STRETCHES // max(1, training.sum()) % 2, -1)
+        training = self.stretches("train")
+        cuts = -(-np.arange(_HALF_STRETCHES) * len(training) // _HALF_STRETCHES)
+        cuts = training[cuts[cuts < len(training)]]
+        edges = np.union1d(self.role_at.edges, cuts)
+        in_training, halves = training.holds(edges[:-1]), np.full(len(edges) - 1, -1)
+        halves[in_training] = training.numbers_of(edges[:-1][in_training]) * _HALF_STRETCHES // len(training) % 2
+        return Piecewise(edges, halves)
 
     @property
     def description(self) -> str:
-        sizes = ", ".join(f"{role} {(self.role_at == CODES[role]).sum() / self.store.fps / 60:.1f}" for role in SPLITS)
+        steps = {role: len(self.role_at.pieces(self.role_at.values == CODES[role])) for role in SPLITS}
+        sizes = ", ".join(f"{role} {count / self.store.fps / 60:.1f}" for role, count in steps.items())
         return f"Split, in minutes: {sizes}; {'; '.join(self.remarks) or 'as given'}."
 
     @property
@@ -136,37 +154,39 @@ class Split:
             notes.append("Nothing was held out for validation: its scores, and any calibration, are of training data.")
         return notes
 
-    @cached_property
-    def _stretch_edges(self) -> np.ndarray:
-        return _edges(self.store, self.role_at)
+    @property
+    def _labelled(self) -> Ranges:
+        if not len(self.store.labelled):
+            raise GazecastError(
+                "--labelled-only needs labelled segments, such as NAME.labels.csv, and the data has none"
+            )
+        return self.store.labelled
 
     @cached_property
     def _context_edges(self) -> tuple[np.ndarray, np.ndarray]:
         """For training, and for held-out steps."""
-        return _edges(self.store, np.isin(self.role_at, (CONTEXT, TRAIN))), _edges(self.store, self.role_at > EXCLUDED)
+        firsts, roles = self.role_at.edges[:-1], self.role_at.values
+        for_training = _merged(self.store, firsts, np.isin(roles, (CONTEXT, TRAIN)))
+        return for_training.edges, _merged(self.store, firsts, roles > EXCLUDED).edges
 
 
-def _edges(store: Store, values: np.ndarray) -> np.ndarray:
-    """The positions at which a value or a recording begins, and the store's end."""
-    return np.union1d(np.flatnonzero(values[1:] != values[:-1]) + 1, [*store.starts, store.steps])
-
-
-def _ranges_with(edges: np.ndarray, mask: np.ndarray) -> list[range]:
-    used = np.unique(edges.searchsorted(np.flatnonzero(mask), "right"))
-    return [range(edges[index - 1], edges[index]) for index in used]
+def _merged(store: Store, firsts: np.ndarray, values: np.ndarray) -> Piecewise:
+    """From pieces that keep to one recording each, with equal neighbours joined within it."""
+    kept = np.isin(firsts, store.starts)
+    kept[1:] |= values[1:] != values[:-1]
+    return Piecewise(np.append(firsts[kept], store.steps), values[kept])
 
 
 def _steps_since(edges: np.ndarray, positions: np.ndarray) -> np.ndarray:
     return np.asarray(positions - edges[edges.searchsorted(positions, "right") - 1])
 
 
-def _intervals(store: Store, role_at: np.ndarray) -> list[list[Interval]]:
-    roles: dict[int, Any] = {code: role for role, code in CODES.items()}
+def _intervals(store: Store, role_at: Piecewise) -> list[list[Interval]]:
+    names: dict[int, Any] = {code: role for role, code in CODES.items()}
     intervals: list[list[Interval]] = [[] for _ in store.shards]
-    edges = _edges(store, role_at).tolist()
-    for first, end in pairwise(edges):
-        if role_at[first] != EXCLUDED:
-            recording = store.recording_at[first]
-            start = int(store.starts[recording])
-            intervals[recording].append(Interval(first - start, end - start, roles[int(role_at[first])]))
+    is_read = role_at.values != EXCLUDED
+    for stretch, code in zip(role_at.pieces(is_read), role_at.values[is_read].tolist(), strict=True):
+        recording = int(store.recording_at[stretch.start])
+        start = int(store.starts[recording])
+        intervals[recording].append(Interval(stretch.start - start, stretch.stop - start, names[code]))
     return intervals

@@ -1,31 +1,32 @@
 """Reading a prepared store. Its recordings lie end to end; a position is a step's index along all of them."""
 
-import logging
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from itertools import chain, islice, takewhile
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import joblib
 import numpy as np
-from numpy.typing import DTypeLike
 from pydantic import BaseModel, ValidationError
 
 from gazecast.core.errors import GazecastError
 from gazecast.core.settings import describe_invalid
-from gazecast.core.storage import Address, Folder
+from gazecast.core.storage import Address, Folder, key_of
 from gazecast.data.align import covered_steps
+from gazecast.data.caches import CachedTrack, Caches, Derivation
+from gazecast.data.ranges import Piecewise, Ranges
 from gazecast.data.shard import SMALL, Shard, Size, size_name
-from gazecast.data.tracks import Track, map_track, write_track
+from gazecast.data.tracks import Shrunk, Track
 
 MANIFEST = "store.json"
 STORE_FORMAT = 2
-_LARGE_BYTES = 200e6
-_PART = 512  # arrays of a cache, which is the most work that an interruption loses
+_LARGE_STEPS = 1_000_000  # 12 GB of small frames
+_READS_AT_ONCE = 16
+_SAMPLE = np.dtype([("xy", np.float32, 2), ("event", np.uint8)])
 
-log = logging.getLogger(__name__)
+Value = TypeVar("Value")
 
 
 class Manifest(BaseModel):
@@ -53,6 +54,7 @@ class Store:
     fps: float
     shards: list[Shard] = field(repr=False)
     remarks: list[str] = field(default_factory=list, repr=False)
+    caches: Caches = field(default=None, repr=False)  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
         self.lengths = np.array([shard.steps for shard in self.shards])
@@ -60,9 +62,9 @@ class Store:
         self.steps = int(self.lengths.sum())
         self.observer_counts = np.array([len(shard.observers) for shard in self.shards])
         self.observers = np.arange(max(1, self.observer_counts.max()))  # of the recording that has most
-        gaze_steps = self.lengths * self.observer_counts
-        self._gaze_starts = gaze_steps.cumsum() - gaze_steps
-        self._announced: set[tuple[int, ...]] = set()
+        self.recording_at = Piecewise(np.append(self.starts, self.steps), np.arange(len(self.shards)))
+        self.caches = self.caches or Caches(self.folder)
+        self._sample_starts = np.append(0, (self.lengths * self.observer_counts).cumsum())
 
     @classmethod
     def open(cls, address: Address) -> "Store":
@@ -74,7 +76,7 @@ class Store:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Workers get the description, and read the rest themselves."""
-        return Store, (self.folder, self.fps, self.shards, self.remarks)
+        return Store, (self.folder, self.fps, self.shards, self.remarks, self.caches)
 
     def subset(self, shards: Sequence[Shard]) -> "Store":
         return self if list(shards) == self.shards else replace(self, shards=list(shards))
@@ -96,120 +98,125 @@ class Store:
         return [file for shard in self.shards for file in shard.files]
 
     @cached_property
-    def recording_at(self) -> np.ndarray:
-        return self.by_position(range(len(self.shards)))
+    def key(self) -> str:
+        """Of its recordings, in their order. It names the caches that span them all."""
+        return key_of([shard.key for shard in self.shards], [shard.aligned_digest for shard in self.shards])
+
+    @property
+    def is_slow_to_read(self) -> bool:
+        """Whether batches have to come over a network or off a disk, and not out of memory."""
+        return self.folder.is_remote or self.steps > _LARGE_STEPS
 
     @cached_property
-    def labelled(self) -> np.ndarray:
-        """Whether each position lies inside a labelled or listed segment."""
-        return np.concatenate([covered_steps(shard.segments, shard.steps, self.fps) for shard in self.shards])
+    def labelled(self) -> Ranges:
+        """The positions inside a labelled or listed segment."""
+        covered = (covered_steps(shard.segments, shard.steps, self.fps) for shard in self.shards)
+        return Ranges.union(map(Ranges.of, covered, self.starts))
 
     @cached_property
     def has_events(self) -> np.ndarray:
         """Whether each recording's tracker told fixations from saccades."""
-        return (np.maximum.reduceat(self._gaze[1], self._gaze_starts) > 0) & (self.observer_counts > 0)
+        return (np.maximum.reduceat(self.samples["event"], self._sample_starts[:-1]) > 0) & (self.observer_counts > 0)
 
-    def by_position(self, by_recording: Iterable) -> np.ndarray:
-        return np.repeat(np.array(list(by_recording)), self.lengths)
+    def by_position(self, by_recording: Iterable, dtype: type) -> np.ndarray:
+        return np.repeat(np.array(list(by_recording), dtype), self.lengths)
 
     def positions_of(self, recording: int) -> slice:
         return slice(int(self.starts[recording]), int(self.starts[recording] + self.lengths[recording]))
 
+    def count_in_each(self, mask: np.ndarray) -> np.ndarray:
+        """How many of the masked positions each recording has."""
+        return np.array([np.count_nonzero(own) for own in np.split(mask, self.starts[1:])])
+
+    def recordings_with(self, mask: np.ndarray) -> list[int]:
+        return np.flatnonzero(self.count_in_each(mask)).tolist()  # type: ignore[no-any-return]
+
+    def samples_at(self, positions: np.ndarray, observers: np.ndarray) -> np.ndarray:
+        """Gaze samples are numbered by position, then observer. -1 where the recording has no such observer."""
+        recording = self.recording_at[positions]
+        count = self.observer_counts[recording]
+        samples = self._sample_starts[recording] + (positions - self.starts[recording]) * count + observers
+        return np.where(observers < count, samples, -1)
+
+    def place_of_samples(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Their positions and observers."""
+        recording = self._sample_starts.searchsorted(samples, "right") - 1
+        steps, observers = np.divmod(samples - self._sample_starts[recording], self.observer_counts[recording])
+        return self.starts[recording] + steps, observers
+
     def gaze_at(self, positions: np.ndarray, observers: np.ndarray) -> np.ndarray:
         """Gaze `[..., 2]`; NaN where it is lost or the recording has no such observer."""
-        return np.asarray(self._gaze[0].take(self._gaze_index(positions, observers), axis=0))
+        return np.array(self.samples["xy"][self.samples_at(positions, observers)])
 
     def crowd_at(self, positions: np.ndarray) -> np.ndarray:
         """Every observer's gaze, `[..., observers, 2]`."""
         return self.gaze_at(positions[..., None], self.observers)
 
+    def crowd_in(self, steps: range) -> np.ndarray:
+        """Over positions of one recording, for its own observers. It is read-only."""
+        count = self.observer_counts[self.recording_at[steps.start]]
+        first = int(self.samples_at(np.array(steps.start), np.array(0)))
+        return self.samples["xy"][first : first + len(steps) * count].reshape(len(steps), count, 2)
+
     def events_at(self, positions: np.ndarray, observers: np.ndarray) -> np.ndarray:
-        return np.asarray(self._gaze[1][self._gaze_index(positions, observers)])
+        return np.asarray(self.samples["event"][self.samples_at(positions, observers)])
 
     def frames(self, size: Size = SMALL) -> Track:
         """RGB frames `[height, width, 3]`. Sizes that the store lacks are cached when first read."""
+
+        def kept(index: int) -> tuple[Folder, str]:
+            return self.folder, self.shards[index].frames_file(size)
+
+        def read(index: int, done: int) -> Iterable[np.ndarray]:
+            return self.shards[index].read_frames(self.folder, size, np.arange(done, self.lengths[index]))
+
         shape = (size[1], size[0], 3)
+        if size == SMALL:
+            return Track(self.starts, kept, shape, np.uint8)
+        if SMALL[0] % size[0] == SMALL[1] % size[1] == 0:
+            return Shrunk(self.frames(), *size)
+        cached = CachedTrack(self, Derivation("frames", lambda _: f"frames-{size_name(size)}", shape, np.uint8, read))
+        is_kept = [shard.kept_size == size for shard in self.shards]
+        if not any(is_kept):
+            return cached
+        return Track(self.starts, lambda index: kept(index) if is_kept[index] else cached.make(index), shape, np.uint8)
 
-        def locate(index: int) -> Path:
-            shard = self.shards[index]
-            if size == SMALL or self.folder.exists(shard.frames_file(size)):
-                return self.folder.local(shard.frames_file(size))
-            frames = partial(shard.read_frames, self.folder, size)
-            return self._cached(f"{shard.video_key}-frames-{size_name(size)}", frames, shape, np.uint8)
+    def read_each(self, read: Callable[[int], Value], recordings: Iterable[int]) -> Iterator[Value]:
+        """In order. From a remote store, several are fetched at once."""
+        pool = joblib.Parallel(_READS_AT_ONCE if self.folder.is_remote else 1, "threading", return_as="generator")
+        return pool(map(joblib.delayed(read), recordings))  # type: ignore[no-any-return]
 
-        return Track(self.starts, locate, shape, np.uint8)
+    def joined(self, name: str, read: Callable[[int], np.ndarray], length: int, empty: np.ndarray) -> np.ndarray:
+        """An array for each recording, end to end and then `empty`. It is cached as one file, and memory-mapped."""
 
-    def cache(
-        self,
-        key: Callable[[int], str],
-        shape: tuple[int, ...],
-        dtype: DTypeLike,
-        make: Callable[[int, int], Iterable],
-        stride: int = 1,
-    ) -> Track:
-        """An array every `stride` steps. `key` names all else than the video in it.
+        def write(path: Path) -> None:
+            shape = (length + len(empty), *empty.shape[1:])
+            header = {"descr": np.lib.format.dtype_to_descr(empty.dtype), "fortran_order": False, "shape": shape}
+            with path.open("wb") as file:
+                np.lib.format.write_array_header_1_0(file, header)
+                for array in chain(self.read_each(read, range(len(self.shards))), [empty]):
+                    file.write(array.tobytes())
 
-        `make` yields those of a recording, leaving out so many at its start as an interrupted process has kept.
-        """
-
-        def locate(index: int) -> Path:
-            shard = self.shards[index]
-            stem = f"{shard.video_key or shard.key}-{key(index)}"
-            if self.folder.exists(_cache_file(stem)):
-                return self.folder.local(_cache_file(stem))
-            parts = [_cache_file(f"{stem}-from-{first}") for first in range(0, shard.steps // stride + 1, _PART)]
-            arrays = partial(self._kept_in_parts, parts, partial(make, index), shape, dtype)
-            path = self._cached(stem, arrays, shape, dtype, stride)
-            for part in filter(self.folder.exists, parts):
-                self.folder.delete(part)
-            return path
-
-        return Track(self.starts, locate, shape, dtype, stride)
-
-    def _kept_in_parts(
-        self, parts: list[str], make: Callable[[int], Iterable], shape: tuple[int, ...], dtype: DTypeLike
-    ) -> Iterator[np.ndarray]:
-        kept = list(takewhile(self.folder.exists, parts))
-        for chunks in [map_track(self.folder.local(part)) for part in kept]:
-            yield from chain(*chunks)
-        remaining = iter(make(len(kept) * _PART))
-        for part in parts[len(kept) :]:
-            arrays = list(islice(remaining, _PART))
-            if len(arrays) == _PART:
-                with self.folder.writing(part) as path:
-                    write_track(path, arrays, shape, dtype)
-            yield from arrays
-        yield from remaining
-
-    def _cached(
-        self, stem: str, make: Callable[[], Iterable], shape: tuple[int, ...], dtype: DTypeLike, stride: int = 1
-    ) -> Path:
-        name = _cache_file(stem)
-        if not self.folder.exists(name):
-            size = self.steps / stride * math.prod(shape) * np.dtype(dtype).itemsize
-            if size > _LARGE_BYTES and shape not in self._announced:
-                self._announced.add(shape)
-                log.info("This cache takes up to %.1f GB in %s", size / 1e9, self.folder)
-            with self.folder.writing(name) as path:
-                write_track(path, make(), shape, dtype)
-        return self.folder.local(name)
-
-    def _gaze_index(self, positions: np.ndarray, observers: np.ndarray) -> np.ndarray:
-        recording = self.recording_at[positions]
-        index = self._gaze_starts[recording] + observers * self.lengths[recording] + positions - self.starts[recording]
-        return np.where(observers < self.observer_counts[recording], index, -1)
+        path = self.caches.local(f"{self.key}-{name}.npy", write)
+        try:
+            return np.asarray(np.load(path, mmap_mode="r"))
+        except (ValueError, EOFError) as error:
+            raise GazecastError(f"{path} is damaged; delete it, and it is made again") from error
 
     @cached_property
-    def _gaze(self) -> tuple[np.ndarray, np.ndarray]:
-        """Every observer's gaze and events, end to end, and a last entry that stands for no gaze."""
-        total = int((self.lengths * self.observer_counts).sum()) + 1
-        xy, events = np.full((total, 2), np.nan, np.float32), np.zeros(total, np.uint8)
-        for shard, start in zip(self.shards, self._gaze_starts, strict=True):
-            gaze = shard.read_gaze(self.folder)
-            index = start + gaze.observer.astype(np.int64) * shard.steps + gaze.step
-            xy[index], events[index] = gaze.xy, gaze.event
-        return xy, events
+    def samples(self) -> np.ndarray:
+        """All gaze, and a last sample that stands for none. The workers of a node share its pages."""
+        return self.joined("gaze", self._samples_of, int(self._sample_starts[-1]), _lost(1))
+
+    def _samples_of(self, recording: int) -> np.ndarray:
+        shard = self.shards[recording]
+        gaze, samples = shard.read_gaze(self.folder), _lost(shard.steps * len(shard.observers))
+        index = gaze.step.astype(np.int64) * len(shard.observers) + gaze.observer
+        samples["xy"][index], samples["event"][index] = gaze.xy, gaze.event
+        return samples
 
 
-def _cache_file(stem: str) -> str:
-    return f"caches/{stem}.arrow"
+def _lost(count: int) -> np.ndarray:
+    samples = np.zeros(count, _SAMPLE)
+    samples["xy"] = np.nan
+    return samples

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gazecast.core.results import Column
-from gazecast.data.labels import NOT_CODED, Segments, Tier
+from gazecast.data.labels import Segments, Tier
 from gazecast.data.splits import Split
 
 COLUMNS = [
@@ -130,13 +130,14 @@ def tallies(
     ranked = np.argsort(-recognition._replace(probabilities=probabilities).over(segments), axis=1, kind="stable")
     labelled, labels = segments.steps()
     is_right = probabilities[recognition.positions.searchsorted(labelled)].argmax(1) == labels
-    coded = np.union1d(np.flatnonzero(split.mask(role) & (tier.class_at != NOT_CODED)), labelled)
+    coded = np.union1d((split.stretches(role) & tier.coded_steps).positions(), labelled)
     timeline = recognition.timeline[recognition.positions.searchsorted(coded)]
 
     for recording in np.unique(recording_at[coded]).tolist():
-        own_segments, own_steps = recording_at[firsts] == recording, recording_at[labelled] == recording
+        edges = recording_at.edges[recording : recording + 2]
+        own_segments = (firsts >= edges[0]) & (firsts < edges[1])
+        own_steps, own = slice(*labelled.searchsorted(edges)), slice(*coded.searchsorted(edges))
         true_classes, guesses = segments.classes[own_segments], ranked[own_segments]
-        own = recording_at[coded] == recording
         true, predicted = tier.class_at[coded[own]], timeline[own]
         true_bouts, predicted_bouts = (
             _bouts_between_gaps(number[each], coded[own], background) for each in (true, predicted)
@@ -147,7 +148,7 @@ def tallies(
             Tally(
                 confusions(true_classes, guesses[:, 0]),
                 int((guesses[:, :5] == true_classes[:, None]).sum()),
-                np.array([is_right[own_steps].sum(), own_steps.sum()]),
+                np.array([is_right[own_steps].sum(), len(is_right[own_steps])]),
                 confusions(true, predicted),
                 [edit_score(predicted_bouts, true_bouts)],
                 np.array([len(predicted_bouts), len(true_bouts), *matched]),
@@ -169,12 +170,13 @@ def majority_tallies(
     tier: Tier, split: Split, role: str, classes: Sequence[str] | None = None
 ) -> Iterator[tuple[int, Tally]]:
     """Always naming the class that training has most of: most segments, labelled steps, or coded steps."""
-    positions = np.union1d(np.flatnonzero(split.mask(role)), tier.segments[role].steps()[0])
-    coded = tier.class_at[split.mask("train")]
+    positions = np.union1d(split.stretches(role).positions(), tier.segments[role].steps()[0])
+    coded = split.stretches("train") & tier.coded_steps
+    commonest = np.bincount(tier.class_at[coded.firsts], coded.ends - coded.firsts, minlength=1).argmax()
 
     def always(seen: np.ndarray) -> Iterator[tuple[int, Tally]]:
         shares = np.bincount(seen, minlength=tier.trained)[: tier.trained] / max(1, len(seen))
-        timeline = np.full(len(positions), np.bincount(coded[coded != NOT_CODED], minlength=1).argmax())
+        timeline = np.full(len(positions), commonest)
         return tallies(
             Recognition(positions, np.tile(shares, (len(positions), 1)), timeline), tier, split, role, classes
         )

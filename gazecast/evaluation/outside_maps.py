@@ -31,7 +31,7 @@ def maps_from_folder(folder: Path, store: Store, horizon: int) -> Callable[[Batc
         return numbered, shard.read_frame_indices(store.folder)
 
     def read(position: int) -> np.ndarray:
-        index = store.recording_at[position]
+        index = int(store.recording_at[position])
         files, shown = files_of(index)
         frame = int(shown[position - store.starts[index]])
         if frame not in files:

@@ -22,10 +22,9 @@ from gazecast.models.predictor import Predictor
 
 def gaze_counts(split: Split, role: str) -> Tensor:
     """How many of a role's gaze samples fall in each cell."""
-    store, counts = split.store, torch.zeros(maps.CELLS)
-    positions = np.flatnonzero(split.mask(role) & split.counted)
-    for observer in store.observers:
-        gaze = torch.from_numpy(store.gaze_at(positions, np.array(observer)))
+    counts = torch.zeros(maps.CELLS)
+    for steps in split.gaze_steps(role):
+        gaze = torch.from_numpy(split.store.crowd_in(steps).copy())
         counts += maps.flat_cell_of(gaze[maps.is_valid(gaze)]).bincount(minlength=maps.CELLS)
     return counts.view(maps.SIZE, maps.SIZE)
 

@@ -12,7 +12,7 @@ from gazecast.core.errors import GazecastError, counted, listed
 from gazecast.core.outputs import Outputs
 from gazecast.core.results import Column, Result, Table
 from gazecast.data.align import covered_steps
-from gazecast.data.labels import NOT_CODED, tier_names, tiers_of
+from gazecast.data.labels import tier_names, tiers_of
 from gazecast.data.prepare import remarks_on, unused_in
 from gazecast.data.shard import Shard
 from gazecast.data.splits import TRAIN, Split
@@ -139,7 +139,7 @@ def _tiers(store: Store) -> list[dict[str, Any]]:
             }
             for label, own in sorted(spans_of.items(), key=lambda item: (-len(item[1]), item[0]))
         ]
-        shares = {"labelled_share": labelled / store.steps, "coded_share": float((tier.class_at != NOT_CODED).mean())}
+        shares = {"labelled_share": labelled / store.steps, "coded_share": len(tier.coded_steps) / store.steps}
         tiers.append({"name": tier.name, **shares, "classes": classes})
     return tiers
 

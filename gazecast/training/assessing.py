@@ -14,17 +14,18 @@ from gazecast.data.holding_out import decide_split
 from gazecast.data.prepare import open_store, refuse_reading_a_store
 from gazecast.data.saved_split import Reunion
 from gazecast.training.leaks import own_split, require_unseen, with_known_subjects
+from gazecast.training.lifecycle import score
 from gazecast.training.recipe import Job, Recipe
 from gazecast.training.requests import with_data_resolved
 from gazecast.training.variants import cross_validated
 
-_FOR_SCORING = ("data.", "evaluation.", "train.device")
+_FOR_SCORING = ("data.", "evaluation.", "train.device", "train.workers")
 _CHOOSE_THE_SPLIT = ("data.split", "data.test_subject", "data.fold", "data.validation", "data.training_half")
 
 
 def assess(recipe: Recipe, run: Run, changes: Mapping[str, Any]) -> Result:
     """Score the test split: the run's own, wherever its data lies now, or that of other data."""
-    saved = updated(recipe.settings_of(run), {"train.device": "auto"})
+    saved = updated(recipe.settings_of(run), {"train.device": "auto", "train.workers": None})
     settings = updated(saved, changes)
     before, after = flatten(saved), flatten(settings)
     changed = [key for key in after if after[key] != before.get(key)]
@@ -52,7 +53,7 @@ def assess(recipe: Recipe, run: Run, changes: Mapping[str, Any]) -> Result:
     recipe = cross_validated(recipe, settings)
     for own_recipe, own_job in _models(recipe, job):
         require_unseen(own_job.run, own_recipe.usable(own_job.settings, own_job.split))
-    result = recipe.score(job, "test", job.own_process())
+    result = score(recipe, job, "test", settings.train.workers)
     result.notes += notes + job.store.remarks
     return result
 
@@ -70,7 +71,7 @@ def assess_baselines(recipe: Recipe, changes: Mapping[str, Any]) -> Result:
         job = Job(
             with_data_resolved(settings, store), decide_split(store, settings.data), Run(no_run), is_own_data=False
         )
-        result = cross_validated(recipe, settings).score(job, "test", job.own_process())
+        result = score(cross_validated(recipe, settings), job, "test", settings.train.workers)
     result.notes += store.remarks
     return result
 

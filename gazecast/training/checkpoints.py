@@ -13,8 +13,9 @@ from torch import Tensor
 from gazecast.core.errors import GazecastError
 from gazecast.core.format_1 import upgraded_checkpoint_key
 from gazecast.core.runs import Run, serialised
+from gazecast.training.history import copy_history
 
-_FOLDER = "checkpoints"
+CHECKPOINTS = "checkpoints"
 _KEPT = 2
 _CHECKPOINT = re.compile(r"step-\d{9,}\.safetensors")
 _TORN = re.compile(r"\.partial-[0-9a-f]{8}\.safetensors")
@@ -32,22 +33,23 @@ class Progress:
     best_iteration: int = 0
     best_score: float | None = None
     stale_validations: int = 0
-    history: list[dict[str, Any]] = field(default_factory=list)  # a record for each iteration
+    history: list[dict[str, Any]] = field(default_factory=list)  # a record an iteration, from the last checkpoint's on
     interrupted: bool = False
 
 
 def save_checkpoint(run: Run, progress: Progress, parts: Parts) -> None:
     tensors = {f"{part}/{key}": tensor for part, state in parts.items() for key, tensor in state.items()}
-    tensors["progress"] = torch.frombuffer(bytearray(json.dumps(vars(progress)).encode()), dtype=torch.uint8)
+    facts = vars(progress) | {"history": progress.history[-1:]}
+    tensors["progress"] = torch.frombuffer(bytearray(json.dumps(facts).encode()), dtype=torch.uint8)
     newest = f"step-{progress.iteration:09}.safetensors"
     try:
-        run.folder.write(f"{_FOLDER}/{newest}", serialised(tensors))
+        run.folder.write(f"{CHECKPOINTS}/{newest}", serialised(tensors))
     except OSError as error:
-        raise GazecastError(f"cannot write {run}/{_FOLDER}/{newest}: {error.strerror or error}") from error
+        raise GazecastError(f"cannot write {run}/{CHECKPOINTS}/{newest}: {error.strerror or error}") from error
     kept = [name for name in _checkpoint_names(run) if name <= newest][-_KEPT:]
-    for name in run.folder.names(_FOLDER):
+    for name in run.folder.names(CHECKPOINTS):
         if name not in kept and (_CHECKPOINT.fullmatch(name) or _TORN.fullmatch(name)):
-            run.folder.delete(f"{_FOLDER}/{name}")
+            run.folder.delete(f"{CHECKPOINTS}/{name}")
 
 
 def load_checkpoint(run: Run) -> tuple[Progress, dict[str, dict[str, Tensor]]] | None:
@@ -55,7 +57,7 @@ def load_checkpoint(run: Run) -> tuple[Progress, dict[str, dict[str, Tensor]]] |
     names = _checkpoint_names(run)
     for name in reversed(names):
         try:
-            tensors = run.load_tensors(f"{_FOLDER}/{name}")
+            tensors = run.load_tensors(f"{CHECKPOINTS}/{name}")
         except GazecastError as error:
             if name == names[0]:
                 raise
@@ -73,18 +75,19 @@ def load_checkpoint(run: Run) -> tuple[Progress, dict[str, dict[str, Tensor]]] |
 
 def copy_checkpoint(source: Run, target: Run) -> None:
     """Let `target` go on from where `source` stands."""
-    name = f"{_FOLDER}/{_checkpoint_names(source)[-1]}"
+    name = f"{CHECKPOINTS}/{_checkpoint_names(source)[-1]}"
     target.folder.write(name, source.folder.read(name))
+    copy_history(source, target)
 
 
-def has_checkpoint(run: Run) -> bool:
-    return bool(_checkpoint_names(run))
+def latest_checkpoint(run: Run) -> str | None:
+    return max(_checkpoint_names(run), default=None)
 
 
 def delete_checkpoints(run: Run) -> None:
     for name in _checkpoint_names(run):
-        run.folder.delete(f"{_FOLDER}/{name}")
+        run.folder.delete(f"{CHECKPOINTS}/{name}")
 
 
 def _checkpoint_names(run: Run) -> list[str]:
-    return [name for name in run.folder.names(_FOLDER) if _CHECKPOINT.fullmatch(name)]
+    return [name for name in run.folder.names(CHECKPOINTS) if _CHECKPOINT.fullmatch(name)]

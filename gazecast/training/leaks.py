@@ -9,10 +9,11 @@ import torch
 from gazecast.core.errors import GazecastError, listed
 from gazecast.core.runs import Run
 from gazecast.core.sections import RunSettings
-from gazecast.data.fingerprints import Fingerprints
+from gazecast.data.fingerprints import Fingerprints, marks_of_steps
 from gazecast.data.format_1 import split_of_format_1
 from gazecast.data.holding_out import TOLERATED_OVERLAP_S, Precedent, decide_split
 from gazecast.data.prepare import open_store
+from gazecast.data.ranges import Ranges
 from gazecast.data.saved_split import Reunion, SavedSplit
 from gazecast.data.splits import Split
 from gazecast.data.store import Store
@@ -28,7 +29,7 @@ def new_split(recipe: Recipe, settings: RunSettings, store: Store) -> Split:
     earlier = [run for run in recipe.builds_on(settings) if run.exists()]
     if not earlier or settings.data.cross_validates:
         return decide_split(store, settings.data)
-    seen = fingerprints_of(*earlier).find_in(store, np.ones(store.steps, bool))
+    seen = fingerprints_of(*earlier).find_in(store, Ranges.covering([0], [store.steps]))
     saved = SavedSplit.read(earlier[0])
     split = decide_split(store, settings.data, Precedent(seen, saved.held_out_in(store) if saved else {}))
     return with_known_subjects(split, *earlier)
@@ -53,7 +54,7 @@ def own_split(run: Run, store: Store) -> Reunion | None:
     split = split_of_format_1(store, settings.data, store.has_video and flat.get("model.inputs") != "gaze")
     changed = {}
     if run.folder.exists(TRAINED_ON):  # it has marks, and no list of recordings
-        marks = Fingerprints.of(split.store, _learnt_from(split)).step_marks[store.fps]
+        marks = np.unique(marks_of_steps(split.store, _learnt_from(split).positions(), store.fps)[1])
         saved_marks = fingerprints_of(run).step_marks.get(store.fps, marks[:0])
         if not np.isin(marks, saved_marks).all() or (len(marks) < len(saved_marks) and not settings.train.init):
             changed["subject or split"] = ["its recordings, or their video or gaze,"]
@@ -63,8 +64,8 @@ def own_split(run: Run, store: Store) -> Reunion | None:
 def save_fingerprints(recipe: Recipe, job: Job) -> None:
     split = recipe.usable(job.settings, job.split)
     own = Fingerprints.of(split.store, _learnt_from(split))
-    if not job.run.exists():
-        own |= fingerprints_of(*recipe.builds_on(job.settings))
+    if not job.run.exists() and (earlier := recipe.builds_on(job.settings)):
+        own |= fingerprints_of(*earlier)
     job.run.save_tensors(TRAINED_ON, {key: torch.from_numpy(array) for key, array in own.to_arrays().items()})
 
 
@@ -85,17 +86,17 @@ def fingerprints_of(*runs: Run) -> Fingerprints:
 def require_unseen(run: Run, split: Split) -> None:
     """Refuse a test split that the run was trained on, judged by content."""
     store = split.store
-    seen = fingerprints_of(run).find_in(store, split.mask("test"))
+    seen = fingerprints_of(run).find_in(store, split.stretches("test"))
     if (seconds := seen.sum() / store.fps) > TOLERATED_OVERLAP_S:
-        names = [store.shards[index].name for index in np.unique(store.recording_at[seen])]
+        names = [store.shards[index].name for index in store.recordings_with(seen)]
         raise GazecastError(
             f"{run} was trained or validated on {seconds:.0f} s of this data's test split, in {listed(names)}, "
             "so its scores would mislead; name other recordings as test in recordings.csv"
         )
 
 
-def _learnt_from(split: Split) -> np.ndarray:
-    return np.asarray(split.mask("train") | split.mask("val"))
+def _learnt_from(split: Split) -> Ranges:
+    return Ranges.union([split.stretches("train"), split.stretches("val")])
 
 
 def _own_fingerprints(run: Run) -> Fingerprints:

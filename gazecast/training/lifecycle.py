@@ -2,14 +2,18 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
 
+from gazecast.core.errors import GazecastError
 from gazecast.core.locks import locked
+from gazecast.core.ray_cluster import in_cluster
 from gazecast.core.results import Result
 from gazecast.core.runs import Run
 from gazecast.core.sections import RunSettings
 from gazecast.core.settings import flatten, updated
 from gazecast.data.saved_split import SPLIT, SavedSplit
 from gazecast.report.files import publish
+from gazecast.training.launch import compute
 from gazecast.training.leaks import TRAINED_ON, require_unseen, save_fingerprints
 from gazecast.training.recipe import Interrupted, Job, Recipe, Variant
 
@@ -21,6 +25,7 @@ _FROM_PARENT = (
     "train.workers",
     "train.loader_workers",
     "train.device",
+    "train.callbacks",
 )
 
 log = logging.getLogger(__name__)
@@ -28,6 +33,9 @@ log = logging.getLogger(__name__)
 
 def check(recipe: Recipe, job: Job) -> None:
     """Refuse a job before anything is written, also if only one of its variants would fail."""
+    train = job.settings.train
+    if recipe.trains_a_model and train.batch_size < 2 * (workers := train.workers or 1):
+        raise GazecastError(f"train.batch_size is {train.batch_size} over all workers; {workers} need {2 * workers}")
     recipe.check(job)
     if not job.settings.data.cross_validates:
         for earlier in filter(Run.exists, recipe.builds_on(job.settings)):
@@ -39,6 +47,7 @@ def check(recipe: Recipe, job: Job) -> None:
 def start(recipe: Recipe, job: Job) -> None:
     """Write what a run needs before it trains, or bring one that has begun up to date. `run.json` goes last."""
     run, facts = job.run, {}
+    share_caches(job)
     is_new = not run.exists()
     if is_new:
         facts = recipe.start(job) | {"task": recipe.task}
@@ -66,6 +75,19 @@ def run(recipe: Recipe, job: Job, role: str | None) -> Result | None:
         _report(result, job, interrupted=False)
     job.run.describe(state="finished")
     return result
+
+
+def score(recipe: Recipe, job: Job, role: str, workers: int | None = None) -> Result:
+    """A trained job, where the accelerators are."""
+    share_caches(job)
+    recipe.prepare_scoring(job, role)
+    return compute(partial(recipe.score, job, role), job, workers)
+
+
+def share_caches(job: Job) -> None:
+    """What a read-only store cannot take goes where all the nodes see it."""
+    if in_cluster():
+        job.store.caches.keep_spare_in(job.run.folder)
 
 
 def run_variants(variants: list[Variant]) -> None:

@@ -4,46 +4,33 @@ import copy
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import count
+from contextlib import AbstractContextManager, closing, nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
-from torch.utils.data import DataLoader, Dataset
 
-from gazecast.core.devices import map_tensors
 from gazecast.core.distributed import ProcessGroup
 from gazecast.core.errors import GazecastError
 from gazecast.core.runs import Run
 from gazecast.core.sections import TrainSettings
-from gazecast.training.checkpoints import Progress, load_checkpoint, save_checkpoint
-from gazecast.training.logs import HistoryFiles
+from gazecast.training.checkpoints import CHECKPOINTS, Progress, load_checkpoint, save_checkpoint
+from gazecast.training.dropout import WholeBatchDropout
+from gazecast.training.history import HistoryFiles
+from gazecast.training.loading import batches_from, part_of
 from gazecast.training.monitor import Monitor, Status
 from gazecast.training.objective import Objective
 from gazecast.training.step import Optimiser
 
 _ITERATIONS_BETWEEN_READS = 10  # reading losses makes the host wait for the device
 _FIRST_VALIDATION = 20
+_RECORDS_WITHOUT_A_RUN = 1000
 
 
 class Diverged(GazecastError):
     """A loss is no longer finite."""
-
-
-@dataclass
-class _Batches(Dataset):
-    """Each iteration's batch follows from the seed and the iteration alone."""
-
-    objective: Objective
-    settings: TrainSettings
-    part: slice
-
-    def __getitem__(self, iteration: int) -> Any:
-        random = np.random.default_rng([self.settings.seed, iteration])
-        return self.objective.sample(random, self.settings.batch_size, self.part)
 
 
 class Trainer:
@@ -56,9 +43,10 @@ class Trainer:
         group: ProcessGroup,
         monitor: Monitor | None = None,
         run: Run | None = None,
+        gathers_ahead: bool = False,
     ) -> None:
         self.objective, self.settings, self.group, self.run = objective.to(group.device), settings, group, run
-        self.monitor = monitor or Monitor()
+        self.monitor, self._gathers_ahead = monitor or Monitor(), gathers_ahead
         self.optimiser = Optimiser(objective, settings, group)
         self.averaged = copy.deepcopy(objective.network).eval().requires_grad_(False)
         self.best: dict[str, Tensor] = {}
@@ -73,27 +61,15 @@ class Trainer:
         """Train to the end or to a share of it, and leave the weights that validated best in the network."""
         progress, settings = self.progress, self.settings
         self._started = time.monotonic() - progress.seconds
-        rate_factor = self.objective.enter_stage(progress.stage)
+        self._rate_factor = self.objective.enter_stage(progress.stage)
         if self._starts_from_weights_worth_keeping():
             self._validate()
             progress.stale_validations = 0
-        self.monitor.begin()
-        for share, batch in zip(self._shares_done(pause_at), self._batches(), strict=False):
-            if (stage := max(progress.stage, self.objective.stage_at(share))) != progress.stage:
-                progress.stage, progress.best_score, progress.stale_validations = stage, None, 0
-                rate_factor = self.objective.enter_stage(stage)
-                self.optimiser.restart()
-            progress.iteration += 1
-            self._seed_dropout()
-            warmth = min(1, progress.iteration / max(1, settings.warmup_steps))
-            self._unread.append(self.optimiser(batch, settings.learning_rate * rate_factor * warmth))
-            self._average()
-            if progress.iteration % _ITERATIONS_BETWEEN_READS == 0:
-                self._read_losses()
-            if self._validation_is_due():
-                self._validate()
-                if progress.iteration % settings.validate_every == 0:  # earlier ones are quicker to redo than to save
-                    self._checkpoint()
+        self.monitor.begin(self.objective.score_name)
+        batches = batches_from(self.objective, settings, self.group, progress.iteration, self._gathers_ahead)
+        with closing(batches):
+            for share, batch in zip(self._shares_done(pause_at), batches, strict=False):
+                self._iterate(share, batch)
         self._wrap_up()
         self.objective.network.load_state_dict(self.best)
         return progress
@@ -102,6 +78,24 @@ class Trainer:
     def is_out_of_patience(self) -> bool:
         in_last_stage = self.progress.stage == self.objective.stage_count - 1
         return in_last_stage and 0 < self.settings.patience <= self.progress.stale_validations
+
+    def _iterate(self, share: float, batch: Any) -> None:
+        progress, settings = self.progress, self.settings
+        if (stage := max(progress.stage, self.objective.stage_at(share))) != progress.stage:
+            progress.stage, progress.best_score, progress.stale_validations = stage, None, 0
+            self._rate_factor = self.objective.enter_stage(stage)
+            self.optimiser.restart()
+        progress.iteration += 1
+        warmth = min(1, progress.iteration / max(1, settings.warmup_steps))
+        with self._seeded_dropout():
+            self._unread.append(self.optimiser(batch, settings.learning_rate * self._rate_factor * warmth))
+        self._average()
+        if progress.iteration % _ITERATIONS_BETWEEN_READS == 0:
+            self._read_losses()
+        if self._validation_is_due():
+            self._validate()
+            if progress.iteration % settings.validate_every == 0:  # earlier ones are quicker to redo than to save
+                self._checkpoint()
 
     def _restore(self, run: Run) -> None:
         if checkpoint := load_checkpoint(run):
@@ -133,32 +127,21 @@ class Trainer:
         history = self.progress.history
         is_validated = bool(history) and "validation" in history[-1]
         if self.progress.interrupted:
-            self._checkpoint()
+            self._checkpoint(is_final=True)
         if not is_validated:
             self._validate()
         if not self.progress.interrupted:
-            self._checkpoint()
+            self._checkpoint(is_final=True)
 
-    def _batches(self) -> Iterator[Any]:
-        settings, group = self.settings, self.group
-        part = slice(group.rank, None, group.size)
-        if self.objective.data_is_remote:
-            (part,) = group.own_batches(settings.batch_size, settings.batch_size)
-        loader = DataLoader(
-            _Batches(self.objective, settings, part),
-            batch_size=None,
-            sampler=count(self.progress.iteration),
-            num_workers=settings.loader_workers,
-            collate_fn=_unchanged,
-            generator=torch.Generator(),
-        )
-        return (map_tensors(lambda tensor: tensor.to(group.device), batch) for batch in loader)
-
-    def _seed_dropout(self) -> None:
+    def _seeded_dropout(self) -> AbstractContextManager:
         """Random layers too depend on the iteration alone."""
-        if not self.objective.is_static:
-            seeds = np.random.SeedSequence([self.settings.seed, self.progress.iteration, self.group.rank])
-            torch.manual_seed(int(seeds.generate_state(1)[0]))
+        if self.objective.is_static:
+            return nullcontext()
+        iteration = self.progress.iteration
+        torch.manual_seed(int(np.random.SeedSequence([self.settings.seed, iteration, 0]).generate_state(1)[0]))
+        if self.group.size == 1:
+            return nullcontext()
+        return WholeBatchDropout(self.settings.batch_size, part_of(self.group, iteration - 1))
 
     def _shares_done(self, pause_at: float) -> Iterator[float]:
         """Before each iteration, how far training has come, until it is over."""
@@ -213,9 +196,11 @@ class Trainer:
                 )
             progress.history.append({"step": iteration, "seconds": round(seconds, 3), "loss": losses})
         clips_per_s = len(self._unread) * self.settings.batch_size / max(seconds - earlier_s, 1e-9)
-        best = "" if progress.best_score is None else f", best {self.objective.score_name} {progress.best_score:.2f}"
-        self.monitor.update(Status(progress.iteration, min(1, self._share_done()), seconds, clips_per_s, losses, best))
+        share = min(1, self._share_done())
+        self.monitor.update(Status(progress.iteration, share, seconds, clips_per_s, losses, progress.best_score))
         self._unread.clear()
+        if not self.run:
+            del progress.history[:-_RECORDS_WITHOUT_A_RUN]
 
     def _settle(self) -> None:
         """Read pending losses, and give every rank the same batch-norm statistics."""
@@ -234,21 +219,24 @@ class Trainer:
             raise Diverged(f"training diverged at step {progress.iteration}: the validation score is {score}")
         if progress.history:
             progress.history[-1]["validation"] = scores
+        self.monitor.validated(scores)
         progress.stale_validations += 1
         if progress.best_score is None or score > progress.best_score:
             progress.best_iteration, progress.best_score, progress.stale_validations = progress.iteration, score, 0
             self.best = {key: tensor.clone() for key, tensor in self.averaged.state_dict().items()}
 
-    def _checkpoint(self) -> None:
+    def _checkpoint(self, is_final: bool = False) -> None:
         self._settle()
-        if self.run and self.group.is_leader:
+        if not self.run:
+            return
+        history = self.progress.history
+        if self.group.is_leader:
             weights = {"task": self.objective.state_dict(), "averaged": self.averaged.state_dict(), "best": self.best}
+            self._history_files.add(history)
             save_checkpoint(self.run, self.progress, {**weights, "optimiser": self.optimiser.state()})
-            self._history_files.write(self.progress.history)
-
-
-def _unchanged(batch: Any) -> Any:
-    return batch
+            self._history_files.publish(history, is_final)
+        del history[:-1]
+        self.monitor.saved(self.run.folder.child(CHECKPOINTS), self.progress.best_score)
 
 
 def _floating(module: nn.Module) -> list[Tensor]:

@@ -12,9 +12,10 @@ from gazecast.core.distributed import ProcessGroup
 from gazecast.core.errors import GazecastError
 from gazecast.core.results import Result
 from gazecast.core.runs import WEIGHTS, Run
-from gazecast.training.checkpoints import has_checkpoint
+from gazecast.training.caching import Need, fill_caches, fill_caches_on_cluster
+from gazecast.training.checkpoints import latest_checkpoint
+from gazecast.training.history import learning_curves, read_history
 from gazecast.training.launch import launch
-from gazecast.training.logs import learning_curves
 from gazecast.training.loop import Trainer
 from gazecast.training.monitor import Monitor
 from gazecast.training.objective import Objective
@@ -31,6 +32,13 @@ class ModelRecipe(Recipe[S]):
 
     @abstractmethod
     def objective(self, job: Job[S], network: nn.Module, group: ProcessGroup) -> Objective: ...
+
+    def reads(self, job: Job[S], roles: tuple[str, ...], device: torch.device) -> list[Need]:
+        """The tracks that work on these roles reads. Those that are cached are computed first, in this order."""
+        return []
+
+    def prepare_scoring(self, job: Job[S], role: str) -> None:
+        fill_caches_on_cluster(partial(self.reads, job, (role,)), job)
 
     def initial_weights(self, job: Job[S], network: nn.Module, earlier: Run) -> Mapping[str, Tensor]:
         """Under `--init`: those of the earlier run that the network takes."""
@@ -67,15 +75,17 @@ class ModelRecipe(Recipe[S]):
 
     def trainer(self, job: Job[S], group: ProcessGroup, monitor: Monitor) -> Trainer:
         """At the point where a started run stands."""
+        fill_caches(self.reads(job, ("train", "val"), group.device), group)
         torch.manual_seed(job.settings.train.seed)
         network = self.network(job)
         objective = self.objective(job, network, group)
-        if job.settings.train.init and not has_checkpoint(job.run):
+        if job.settings.train.init and not latest_checkpoint(job.run):
             network.load_state_dict(self.initial_weights(job, network, self.earlier_model(job.settings)), strict=False)
-        return Trainer(objective, job.settings.train, group, monitor, job.run)
+        return Trainer(objective, job.settings.train, group, monitor, job.run, job.store.is_slow_to_read)
 
     def train(self, job: Job[S], role: str | None) -> Result | None:
-        result, interrupted = launch(partial(self._train_on_rank, job, role), job.settings.train, job.run.folder)
+        fill_caches_on_cluster(partial(self.reads, job, ("train", "val", self.reported_role)), job)
+        result, interrupted = launch(partial(self._train_on_rank, job, role), job)
         if interrupted:
             raise Interrupted(result)
         return result
@@ -97,7 +107,7 @@ class ModelRecipe(Recipe[S]):
         result = None
         if role == "val" or (role and not progress.interrupted):  # the test split waits for the final model
             result = self.score(job, role, group)
-            result.curves += learning_curves(progress.history, trainer.objective.score_name)
+            result.curves += learning_curves(read_history(job.run), progress.iteration, trainer.objective.score_name)
             result.facts.update(steps=progress.iteration, best_step=progress.best_iteration)
             result.notes.append(
                 f"Trained {progress.iteration:,} steps in {progress.seconds / 60:.1f} min; "
@@ -106,7 +116,6 @@ class ModelRecipe(Recipe[S]):
             if trainer.is_out_of_patience:
                 patience = job.settings.train.patience
                 result.notes.append(f"It stopped early, after {patience} validations without a gain (train.patience).")
-        monitor.listen()
         return result, progress.interrupted or (role is None and monitor.wants_stop())
 
     def _train_on(
@@ -116,7 +125,7 @@ class ModelRecipe(Recipe[S]):
         train = job.settings.train
         length = {"steps": max(1, iterations // 2), "minutes": None, "validate_every": 0}
         settings = train.model_copy(update=length | {"seed": train.seed + 1, "init": None})
-        interrupted = Trainer(objective, settings, group, monitor).train().interrupted
+        interrupted = Trainer(objective, settings, group, monitor, None, job.store.is_slow_to_read).train().interrupted
         if not interrupted:
             self.save(job, objective, group)
         group.barrier()

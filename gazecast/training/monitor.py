@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
+from gazecast.core.storage import Folder
 from gazecast.report.terminal import PLAIN_LINE_EVERY_S, console
 
 log = logging.getLogger(__name__)
@@ -21,20 +22,35 @@ class Status(NamedTuple):
     seconds: float
     clips_per_s: float
     losses: dict[str, float]
-    best: str
+    best_score: float | None
+
+    def as_metrics(self) -> dict[str, float]:
+        """Flat numbers, as experiment trackers take them."""
+        pace = {"progress": self.progress, "seconds": self.seconds, "clips_per_s": self.clips_per_s}
+        best = {} if self.best_score is None else {"best_score": self.best_score}
+        return {"step": self.iteration, **pace, **best} | {f"loss/{name}": loss for name, loss in self.losses.items()}
+
+    @classmethod
+    def from_metrics(cls, metrics: dict[str, float]) -> "Status":
+        losses = {name.removeprefix("loss/"): loss for name, loss in metrics.items() if name.startswith("loss/")}
+        pace = metrics["progress"], metrics["seconds"], metrics["clips_per_s"]
+        return cls(int(metrics["step"]), *pace, losses, metrics.get("best_score"))
 
 
 class Monitor:
-    """Shows nothing and never asks to stop."""
+    """Shows nothing and never asks to stop. The loop calls a monitor on every rank."""
 
-    def begin(self) -> None:
+    def begin(self, score_name: str) -> None:
         """The loop starts, and from now on hears a request to stop."""
 
     def update(self, status: Status) -> None:
         pass
 
-    def listen(self) -> None:
-        """Bring `wants_stop` up to date."""
+    def validated(self, scores: dict[str, float]) -> None:
+        pass
+
+    def saved(self, checkpoints: Folder, best_score: float | None) -> None:
+        pass
 
     def wants_stop(self) -> bool:
         return False
@@ -42,16 +58,17 @@ class Monitor:
 
 class Display(Monitor):
     def __init__(self, bar: Progress) -> None:
-        self.interrupted, self.has_begun = False, False
+        self.interrupted, self.has_begun, self._score_name = False, False, "score"
         self._bar, self._line, self._printed_at = bar, bar.add_task("", total=1, visible=False), 0.0
 
-    def begin(self) -> None:
-        self.has_begun = True
+    def begin(self, score_name: str) -> None:
+        self.has_begun, self._score_name = True, score_name
 
     def update(self, status: Status) -> None:
         left_s = round(status.seconds * (1 - status.progress) / max(status.progress, 1e-9))
         left = f"{left_s // 60}:{left_s % 60:02}"
-        pace = f"step {status.iteration}, {status.clips_per_s:.0f} clips/s, {left} left{status.best}"
+        best = "" if status.best_score is None else f", best {self._score_name} {status.best_score:.2f}"
+        pace = f"step {status.iteration}, {status.clips_per_s:.0f} clips/s, {left} left{best}"
         losses = " ".join(f"{name} {loss:.2f}" for name, loss in status.losses.items())
         if console.is_terminal:
             self._bar.update(self._line, completed=status.progress, description=f"{pace}\n{losses}", visible=True)

@@ -7,9 +7,6 @@ import numpy as np
 from torch import nn
 
 from gazecast.core.batch import Loss
-from gazecast.core.distributed import ProcessGroup
-from gazecast.data.splits import Split
-from gazecast.data.tracks import Track
 
 
 class Objective(nn.Module, ABC):
@@ -19,7 +16,6 @@ class Objective(nn.Module, ABC):
     score_name = "validation score"
     stage_count = 1
     is_static = False  # true if `forward` uses all parameters and never waits for the device, as CUDA graphs need
-    data_is_remote = False  # then each rank keeps to its own part of the data, and fetches no more
 
     @abstractmethod
     def sample(self, random: np.random.Generator, size: int, part: slice) -> Any:
@@ -44,14 +40,5 @@ class Objective(nn.Module, ABC):
 
 
 def draw_evenly(random: np.random.Generator, count: int, size: int) -> np.ndarray:
-    """`size` of `count` indices, one from each equal part, so that a slice of a batch keeps to a slice of the data."""
+    """`size` of `count` indices, one from each equal part."""
     return ((np.arange(size) + random.random(size)) * count / size).astype(np.int64)
-
-
-def fill_cache(track: Track, split: Split, group: ProcessGroup, roles: tuple[str, ...] = ("train", "val")) -> None:
-    """Make a cached track before the clock starts, each stretch of the data on one rank."""
-    firsts = np.unique([steps.start for role in roles for steps in split.stretches(role)])
-    recordings = split.store.recording_at[firsts]
-    for recording in np.array_split(np.unique(recordings), group.size)[group.rank]:
-        track.take(firsts[recordings == recording])
-    group.barrier()

@@ -1,197 +1,172 @@
-"""The one module that knows Ray Train. Workers keep their checkpoints in the run, so a restart is a resume."""
+"""The driver's side of Ray Train. Workers keep their checkpoints in the run, so a restart is a resume.
+
+Import this only inside a Ray session.
+"""
 
 import logging
+import re
 import tempfile
-import time
-import uuid
-from collections.abc import Callable
-from concurrent.futures import Future
-from functools import partial
-from threading import Thread
+from collections.abc import Iterator
+from concurrent.futures import wait
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
-import joblib
+import ray
+from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError, UserCallback
+from ray.train.torch import TorchTrainer
+from ray.util.queue import Queue
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from gazecast.core.allocator import keep_freed_memory
+from gazecast.core import plugins
+from gazecast.core.background import in_background
+from gazecast.core.environment import environment
 from gazecast.core.errors import GazecastError, counted
-from gazecast.core.ray_cluster import in_cluster, ray_session, require_resources
+from gazecast.core.hardware import Hardware
+from gazecast.core.placement import cpus_each, present, wait_for
+from gazecast.core.runs import DESCRIPTION
 from gazecast.core.sections import TrainSettings
 from gazecast.core.storage import Folder
-from gazecast.training.monitor import Monitor, Status, displayed
-from gazecast.training.work import Outcome, Work, run_here
+from gazecast.data.store import MANIFEST
+from gazecast.training.checkpoints import latest_checkpoint
+from gazecast.training.monitor import Monitor, Status
+from gazecast.training.ray_backend import Meeting
+from gazecast.training.ray_worker import Worker
+from gazecast.training.recipe import Job
+from gazecast.training.work import Outcome, Work
 
-_MAX_FAILURES = 5
+_MOST_RESTARTS = 5  # in a row, without a new checkpoint
 _POLL_S = 0.3
+_RAYS_FILES = (".validate_storage_marker", "checkpoint_manager_snapshot.json")
+_SETTINGS = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": str(_POLL_S)}
+_OUT_OF_MEMORY = re.compile(r"OutOfMemoryError|running low on memory")  # Ray's own killer
 
 log = logging.getLogger(__name__)
 
 
-def run_on_ray(work: Work[Outcome], settings: TrainSettings, folder: Folder, monitor: Monitor | None = None) -> Outcome:
-    private, cores = not in_cluster(), joblib.cpu_count()
-    if private:
-        log.info("Starting Ray on this machine")
-    with ray_session(cpus=max(cores, settings.workers or 1)) as ray, tempfile.TemporaryDirectory() as scratch:
-        resources = ray.cluster_resources()
-        gpus = int(resources.get("GPU", 0)) if settings.device in ("auto", "cuda") else 0
-        use_gpu, workers = gpus > 0 or settings.device == "cuda", settings.workers or gpus or 1
-        if settings.batch_size < 2 * workers:
-            raise GazecastError(
-                f"train.batch_size is {settings.batch_size} over all workers; {workers} need {2 * workers}"
-            )
-        require_resources(ray, "GPU" if use_gpu else "CPU", workers)
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        if workers == 1 and len(nodes) == 1 and monitor is None:
-            return run_here(work, settings)
+@dataclass(frozen=True)
+class RayLaunch:
+    job: Job
+    settings: TrainSettings
+    hardware: Hardware
+    is_training: bool
+    shares_cpus: bool = False  # with other trials, so that a worker gets one
 
-        log.info("Training on %s, with %s", counted(workers, "Ray Train worker"), "NCCL" if use_gpu else "gloo")
-        smallest = min((node["CPU"] for node in nodes if node.get("CPU")), default=1)
-        threads = 1 if use_gpu or monitor else max(1, int(min(resources.get("CPU", 1) // workers, smallest)))
-        mailbox = ray.remote(num_cpus=0)(_Mailbox).options(scheduling_strategy=_this_node(ray)).remote()
-        on_worker = partial(_on_worker, work, "cuda" if use_gpu else "cpu", threads, mailbox)
-        trainer = _trainer(on_worker, workers, use_gpu, threads, Folder(scratch) if private else folder, private)
-        if monitor:
-            return _follow(ray, trainer.fit, mailbox, monitor)  # type: ignore[no-any-return]
-        with displayed() as display:
-            return _follow(ray, trainer.fit, mailbox, display)  # type: ignore[no-any-return]
+    def run(self, work: Work[Outcome], monitor: Monitor) -> Outcome:
+        """Ray Train ends all ranks when one fails. They are started again only if the cause was a lost worker."""
+        restarts, checkpoint = 0, None
+        while True:
+            try:
+                return self._attempt(work, monitor)  # type: ignore[no-any-return]
+            except TrainingFailedError as failure:
+                _raise_if_final(failure)
+                if monitor.wants_stop():
+                    raise KeyboardInterrupt from None
+                earlier, checkpoint = checkpoint, latest_checkpoint(self.job.run)
+                restarts = restarts + 1 if checkpoint == earlier else 1
+                if restarts > _MOST_RESTARTS:
+                    raise GazecastError(f"workers were lost {restarts} times in a row. At last: {failure}") from failure
+                log.warning("A worker was lost; %s", "going on from the last checkpoint" if checkpoint else "once more")
 
-
-def _this_node(ray: Any) -> Any:
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
-    return NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-
-
-def _trainer(work: Callable[[], None], workers: int, use_gpu: bool, threads: int, folder: Folder, private: bool) -> Any:
-    from ray.train import FailureConfig, RunConfig, ScalingConfig
-    from ray.train.torch import TorchConfig, TorchTrainer
-
-    backend = "nccl" if use_gpu else "gloo"
-    file_system, path = folder.locate("ray")
-    return TorchTrainer(
-        lambda: work(),
-        scaling_config=ScalingConfig(num_workers=workers, use_gpu=use_gpu, resources_per_worker={"CPU": threads}),
-        torch_config=_meeting_in_a_file(backend, folder.address) if private else TorchConfig(backend),
-        run_config=RunConfig(
-            name=uuid.uuid4().hex[:12],
-            storage_path=path,
-            storage_filesystem=file_system,
-            failure_config=FailureConfig(max_failures=_MAX_FAILURES),
-        ),
-    )
-
-
-def _meeting_in_a_file(backend: str, folder: str) -> Any:
-    """Ranks on one machine find each other through a file, as torch's TCP store would listen on every interface."""
-    from ray.train.backend import Backend
-    from ray.train.torch import TorchConfig
-
-    def join(address: str) -> None:
-        from ray.train import get_context
-        from torch import distributed
-
-        context = get_context()
-        distributed.init_process_group(
-            backend, address, rank=context.get_world_rank(), world_size=context.get_world_size()
+    def _attempt(self, work: Work, monitor: Monitor) -> Any:
+        callbacks = plugins.instances(self.settings.callbacks, UserCallback) if self.is_training else []
+        workers = self._worker_count()
+        wait_for(self.hardware, workers)
+        cpus = 1 if self.shares_cpus else cpus_each(self.hardware, workers)
+        each = "a GPU" if self.hardware.use_gpu else counted(cpus, "CPU")
+        log.info(
+            "%s on %s, with %s each", "Training" if self.is_training else "Working", counted(workers, "worker"), each
         )
 
-    class FileBackend(Backend):
-        share_cuda_visible_devices = True
+        shared = [(self.job.store.folder, MANIFEST), (self.job.run.folder, DESCRIPTION)]
+        shared = [(folder, name) for folder, name in shared if folder.exists(name)]
+        with _queue() as messages, _queue() as stop, tempfile.TemporaryDirectory() as scratch, environment(_SETTINGS):
+            worker = Worker(work, self.hardware, cpus, shared, messages, stop)
+            storage = self.job.run.folder if self.is_training else Folder(scratch).child("gazecast")
+            with self._run_config(storage, [_Relay(messages), *callbacks]) as run_config:
+                trainer = TorchTrainer(
+                    lambda: worker(),
+                    scaling_config=ScalingConfig(
+                        num_workers=workers, use_gpu=self.hardware.use_gpu, resources_per_worker={"CPU": cpus}
+                    ),
+                    torch_config=Meeting(folder=scratch if self.hardware.is_private else None),
+                    run_config=run_config,
+                )
+                return _follow(trainer, messages, stop, monitor)
 
-        def on_start(self, worker_group: Any, backend_config: Any) -> None:
-            worker_group.execute(join, f"file://{folder}/{uuid.uuid4().hex}")
+    def _worker_count(self) -> int:
+        """By default one for each GPU that there is now, as far as the batch goes."""
+        batch_size, workers = self.settings.batch_size, self.settings.workers
+        if workers is None:
+            workers = max(1, present(self.hardware)) if self.hardware.use_gpu else 1
+            if self.is_training and 2 * workers > batch_size:
+                log.warning("A train.batch_size of %d is enough for %d of the GPUs.", batch_size, batch_size // 2)
+                return batch_size // 2
+        return workers
 
-    class FileConfig(TorchConfig):
-        backend_cls = property(lambda _: FileBackend)
-
-    return FileConfig(backend)
-
-
-def _follow(ray: Any, fit: Callable[[], Any], mailbox: Any, monitor: Monitor) -> Any:
-    """Relay the leader's messages to `monitor` until Ray Train is done."""
-    fitted: Future = Future()
-
-    def fit_in_background() -> None:
+    @contextmanager
+    def _run_config(self, storage: Folder, callbacks: list[Any]) -> Iterator[RunConfig]:
+        """Ray takes the run's folder for its own, so that it can be told of checkpoints without a copy."""
+        file_system, path = storage.locate("")
+        parent, _, name = path.rpartition("/")
+        once = FailureConfig(
+            **dict.fromkeys(("max_failures", "controller_failure_limit", "max_preemption_failures"), 0)
+        )
+        for file in _RAYS_FILES:  # or Ray would resume by them
+            storage.delete(file)
         try:
-            fitted.set_result(fit())
-        except Exception as error:
-            fitted.set_exception(error)
-
-    Thread(target=fit_in_background, daemon=True).start()
-    outcome, started = None, False
-    while True:
-        done = fitted.done()
-        for kind, *content in ray.get(mailbox.collect.remote(monitor.wants_stop())):
-            match kind:
-                case "error":
-                    raise content[0]
-                case "outcome":
-                    outcome = content[0]
-                case "start":
-                    if started:
-                        log.warning("A worker was lost; going on from the latest checkpoint")
-                    started = True
-                case _:
-                    getattr(monitor, kind)(*content)
-        if done:
-            if error := fitted.exception():
-                raise GazecastError(f"Ray Train gave up: {error}") from error
-            return outcome
-        time.sleep(_POLL_S)
+            yield RunConfig(name, parent, file_system, failure_config=once, callbacks=callbacks)
+        finally:
+            for file in _RAYS_FILES:
+                storage.delete(file)
 
 
-class _Mailbox:
-    """An actor between the leading worker and the driver."""
+class _Relay(UserCallback):
+    """Ray calls it in its controller, which is another process than the driver."""
 
-    def __init__(self) -> None:
-        self._messages: list[tuple] = []
-        self._stop = False
+    def __init__(self, messages: Queue) -> None:
+        self._messages = messages
 
-    def post(self, *message: object) -> bool:
-        self._messages.append(message)
-        return self._stop
-
-    def collect(self, stop: bool) -> list[tuple]:
-        messages, self._messages, self._stop = self._messages, [], stop
-        return messages
+    def after_report(self, run_context: Any, metrics: list[dict[str, Any]], checkpoint: Any) -> None:
+        if "progress" in metrics[0]:
+            self._messages.put(Status.from_metrics(metrics[0]))
 
 
-class _Relay(Monitor):
-    def __init__(self, mailbox: Any) -> None:
-        self._mailbox, self._stop = mailbox, False
-
-    def post(self, *message: object) -> None:
-        import ray
-
-        self._stop = ray.get(self._mailbox.post.remote(*message))
-
-    def begin(self) -> None:
-        self.post("begin")
-
-    def update(self, status: Status) -> None:
-        self.post("update", status)
-
-    def listen(self) -> None:
-        self.post("listen")
-
-    def wants_stop(self) -> bool:
-        return self._stop
-
-
-def _on_worker(work: Work, device: str, threads: int, mailbox: Any) -> None:
-    import torch
-
-    from gazecast.core.devices import pick_device
-    from gazecast.core.distributed import ProcessGroup
-
-    keep_freed_memory()
-    torch.set_num_threads(threads)
-    group, relay = ProcessGroup.joined(pick_device(device)), _Relay(mailbox)
-    if group.is_leader:
-        relay.post("start")
+@contextmanager
+def _queue() -> Iterator[Queue]:
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    queue = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
     try:
-        outcome = work(group, relay if group.is_leader else Monitor())
-    except GazecastError as error:  # no restart would mend it
-        relay.post("error", error)
-    else:
-        if group.is_leader:
-            relay.post("outcome", outcome)
+        yield queue
+    finally:
+        queue.shutdown(force=True)
+
+
+def _follow(trainer: TorchTrainer, messages: Queue, stop: Queue, monitor: Monitor) -> Any:
+    """Show what the workers report and log, and pass on a request to stop, until they are done."""
+    fitted, is_stopping = in_background(trainer.fit), False
+    while True:
+        is_done = bool(wait([fitted], _POLL_S).done)
+        for message in messages.get_nowait_batch(messages.size()):
+            if isinstance(message, Status):
+                monitor.update(message)
+            elif isinstance(message, logging.LogRecord):
+                logging.getLogger(message.name).log(message.levelno, "%s", message.getMessage())
+            else:
+                monitor.begin(message)
+        if is_done:
+            return fitted.result().return_value  # type: ignore[attr-defined]
+        if monitor.wants_stop() and not is_stopping:
+            is_stopping = True
+            stop.put(True)
+
+
+def _raise_if_final(failure: TrainingFailedError) -> None:
+    causes = [*getattr(failure, "worker_failures", {}).values(), getattr(failure, "controller_failure", None)]
+    for cause in causes:
+        if isinstance(cause, GazecastError):
+            raise cause from None
+    if _OUT_OF_MEMORY.search(str(failure)):
+        raise GazecastError(
+            "a node ran out of memory, and Ray ended a worker; use fewer --workers on it, or a lower train.batch_size"
+        ) from failure

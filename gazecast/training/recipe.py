@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from gazecast.core import plugins
-from gazecast.core.devices import pick_device
 from gazecast.core.distributed import ProcessGroup
 from gazecast.core.errors import GazecastError
 from gazecast.core.results import Result
@@ -28,7 +27,7 @@ TASKS = {
 # What a run that is fine-tuned does not pass on.
 _NOT_INHERITED = (
     *("data.", "evaluation.", "train.steps", "train.minutes", "train.patience", "train.valid"),
-    *("train.workers", "train.loader_workers", "train.device", "train.seed", "train.init"),
+    *("train.workers", "train.loader_workers", "train.device", "train.callbacks", "train.seed", "train.init"),
 )
 
 S = TypeVar("S", bound=RunSettings)
@@ -52,10 +51,6 @@ class Job(Generic[S]):
     @property
     def store(self) -> Store:
         return self.split.store
-
-    def own_process(self) -> ProcessGroup:
-        """For scoring outside the workers, on whatever this machine has."""
-        return ProcessGroup(pick_device("cpu" if self.settings.train.device == "cpu" else "auto"))
 
 
 @dataclass(frozen=True)
@@ -158,6 +153,9 @@ class Recipe(ABC, Generic[S]):
     @abstractmethod
     def score(self, job: Job[S], role: str, group: ProcessGroup) -> Result:
         """From the files of the run, beside what a user could do with no model."""
+
+    def prepare_scoring(self, job: Job[S], role: str) -> None:
+        """On the driver, before the workers score."""
 
     def scoring_settings(self) -> tuple[str, ...]:
         """Besides those of the data and the evaluation, the settings that `evaluate` takes."""

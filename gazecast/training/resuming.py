@@ -17,13 +17,13 @@ from gazecast.data.saved_split import Reunion
 from gazecast.data.store import Store
 from gazecast.training import lifecycle
 from gazecast.training.checkpoints import Progress, load_checkpoint
+from gazecast.training.history import HISTORY
 from gazecast.training.leaks import own_split
-from gazecast.training.logs import HISTORY
 from gazecast.training.recipe import Job, Recipe, Variant, recipe_of
 from gazecast.training.variants import cross_validated
 
 _LIMITS = ("train.steps", "train.minutes", "train.patience")
-_MAY_CHANGE = (*_LIMITS, "data.path", "train.workers", "train.loader_workers", "train.device")
+_MAY_CHANGE = (*_LIMITS, "data.path", "train.workers", "train.loader_workers", "train.device", "train.callbacks")
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ def resume(run: Run, model: str | None, changes: Mapping[str, Any]) -> Result | 
         has_further_work = any(key not in _MAY_CHANGE for key in asked if asked[key] != flatten(saved)[key])
         if run.is_finished() and not reopened and not has_further_work:
             log.warning("%s has finished, so nothing is trained; --minutes or a higher train.steps trains it on.", run)
-            return recipe.score(job, recipe.reported_role, job.own_process())
+            return lifecycle.score(recipe, job, recipe.reported_role)
         for own in (job, *(variant.job for variant, _ in reopened)):
             own.run.require_unedited()
         for variant, iteration in reopened:

@@ -12,7 +12,7 @@ from gazecast.core.sections import RunSettings
 from gazecast.core.settings import updated
 from gazecast.data.holding_out import subjects_of
 from gazecast.training.leaks import new_split, own_split
-from gazecast.training.lifecycle import run_variants, variant_of
+from gazecast.training.lifecycle import run_variants, score, variant_of
 from gazecast.training.recipe import Job, Recipe, S, Variant
 
 
@@ -26,7 +26,12 @@ class VariantsRecipe(Recipe[S]):
 
     def train(self, job: Job[S], role: str | None) -> Result | None:
         run_variants(self.variants(job))
-        return self.score(job, role, job.own_process()) if role else None
+        return score(self, job, role) if role else None
+
+    def prepare_scoring(self, job: Job[S], role: str) -> None:
+        for variant in self.variants(job):
+            if not variant.is_helper and variant.job.run.exists():
+                variant.recipe.prepare_scoring(variant.job, role)
 
 
 @dataclass(frozen=True)

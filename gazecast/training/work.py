@@ -1,17 +1,10 @@
-"""Work that every rank does, and doing it in this process."""
+"""Work that every rank does."""
 
 from collections.abc import Callable
 from typing import TypeVar
 
-from gazecast.core.devices import pick_device
 from gazecast.core.distributed import ProcessGroup
-from gazecast.core.sections import TrainSettings
-from gazecast.training.monitor import Monitor, displayed
+from gazecast.training.monitor import Monitor
 
 Outcome = TypeVar("Outcome")
 Work = Callable[[ProcessGroup, Monitor], Outcome]
-
-
-def run_here(work: Work[Outcome], settings: TrainSettings) -> Outcome:
-    with displayed() as display:
-        return work(ProcessGroup(pick_device(settings.device)), display)

@@ -1,7 +1,5 @@
 """A gaze run's anticipated maps, computed once and cached beside the store."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,6 +11,7 @@ from gazecast.core.errors import GazecastError
 from gazecast.core.runs import CONFIG, DESCRIPTION, ENCODER, WEIGHTS, Run
 from gazecast.core.storage import key_of
 from gazecast.data.batches import SplitReader
+from gazecast.data.caches import CachedTrack, Derivation
 from gazecast.data.splits import Split
 from gazecast.data.tracks import Track
 from gazecast.data.windows import Windows, windows_of
@@ -74,10 +73,13 @@ class AnticipatedGaze:
         self._kind = self._forecaster.kind_without_tracker(run)
         self._steps = _own_steps(span, split.store.fps, self._forecaster.network.spec.fps)
         self._encoder = load_encoder(run, device)
-        features = feature_track(self._encoder, split.store) if self._encoder else None
-        self._reader = SplitReader(split, device, self._forecaster.network.window, features)
+        features, window = None, self._forecaster.network.window
+        if self._encoder:
+            features = feature_track(self._encoder, split.store)
+        self._reader = SplitReader(split, device, window, features)
+        self.inputs = [split.store.frames(window.frame_size), features]
 
-    def track(self) -> Track:
+    def track(self) -> CachedTrack:
         """At each position, the maps for the `span` steps from it on."""
         split, store = self._reader.split, self._reader.store
         size, longest_lag = 256 if self._reader.device.type == "cuda" else 16, max(self._lags())
@@ -90,15 +92,16 @@ class AnticipatedGaze:
             room = np.minimum(split.context_before(positions_of(index)), longest_lag)
             return f"anticipated-{key_of(model, room.tobytes())}"
 
-        @torch.no_grad()
-        def anticipate(index: int, done: int) -> Iterator[np.ndarray]:
-            positions = positions_of(index)
-            for first in range(done, store.lengths[index], size):
-                part = positions[first : first + size]
-                batch = self._reader.gatherer.gather(Windows.at(part), split.context_before(part))
-                yield from coarse(self._maps(batch)).cpu().numpy()
+        def read(index: int, done: int) -> np.ndarray:
+            return positions_of(index)[done:]
 
-        return store.cache(key, (self._span, MAP_SIZE, MAP_SIZE), np.float16, anticipate)
+        @torch.no_grad()
+        def anticipate(positions: np.ndarray) -> np.ndarray:
+            batch = self._reader.gatherer.gather(Windows.at(positions), split.context_before(positions))
+            return coarse(self._maps(batch)).cpu().numpy()
+
+        shape = (self._span, MAP_SIZE, MAP_SIZE)
+        return CachedTrack(store, Derivation("anticipated maps", key, shape, np.float16, read, anticipate, size))
 
     @torch.no_grad()
     def gain_bits(self, role: str) -> float | None:

@@ -62,6 +62,7 @@ class ClipSource:
         self.reader = SplitReader(split, group.device, window)
         self._lags = window.frame_lags(split.store.fps)
         self._anticipated = DeviceTrack(anticipated, split.store, group.device) if anticipated else None
+        self.tracks: list[Track | None] = [split.store.frames(window.frame_size)] if window.frames_s else []
 
     def ending_at(self, ends: np.ndarray) -> RawClips:
         """A clip with less room before its end repeats its first frame."""
@@ -85,12 +86,11 @@ class ClipSource:
     @torch.no_grad()
     def probabilities(self, network: ActivityModel, role: str, ends: np.ndarray, sizes: list[int]) -> list[np.ndarray]:
         """`[clips, classes]` for each tier. The ranks share the work, and all get the whole result."""
-        gathered = torch.zeros(len(ends), sum(sizes), device=self.group.device)
+        scored = []
         for part in self.group.own_batches(len(ends), 256 if self.group.device.type == "cuda" else 32):
             by_tier = logits_of(network, self.ending_at(ends[part]).seen()).split(sizes, 1)
-            gathered[part] = torch.cat([logits.softmax(1) for logits in by_tier], 1)
-        self.group.all_sum([gathered])
-        return [each.numpy() for each in gathered.cpu().split(sizes, 1)]
+            scored.append((part, torch.cat([logits.float().softmax(1) for logits in by_tier], 1).cpu().numpy()))
+        return np.split(self.group.gathered(len(ends), sum(sizes), scored), np.cumsum(sizes)[:-1], 1)
 
     def gaze_maps(self, network: VideoClassifier, positions: np.ndarray, steps: Tensor) -> Tensor:
         """What its gaze head adds to the log prior."""

@@ -26,7 +26,16 @@ from tasks.gaze.settings import GazeSettings
 
 _SLOWEST_FIRST = ("anticipated", "true", "fixed", "center", "none")
 _HEADS_OF_JOINT_ARMS = {"joint": "both", "none": "activity", "gaze-apart": "gaze"}
-_SHARED_WITH_GAZE_MODELS = {"steps", "minutes", "workers", "loader_workers", "device", "seed", "cuda_graphs"}
+_SHARED_WITH_GAZE_MODELS = {
+    "steps",
+    "minutes",
+    "workers",
+    "loader_workers",
+    "device",
+    "seed",
+    "cuda_graphs",
+    "callbacks",
+}
 
 log = logging.getLogger(__name__)
 

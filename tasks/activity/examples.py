@@ -6,24 +6,49 @@ from torch.nn import functional
 
 from gazecast.core.batch import Loss
 from gazecast.data.labels import NOT_CODED, Tier
+from gazecast.data.ranges import Ranges
 from gazecast.data.splits import Split
 
-
-def labelled_steps(tiers: list[Tier], number: int, training: np.ndarray, balance: float) -> tuple[np.ndarray, ...]:
-    """Every step of one tier's training segments and background: its position, all tiers' classes, and its weight."""
-    tier = tiers[number]
-    segments, background = tier.segments["train"], np.flatnonzero(tier.background_at & training)
-    positions = np.concatenate([*segments.positions, background])
-    own = np.repeat([*segments.classes, tier.background or 0], [*map(len, segments.positions), len(background)])
-    classes = np.stack([each.class_at[positions] for each in tiers], 1).astype(np.int64)
-    classes[:, number] = own
-    weights = np.bincount(own)[own] ** -balance
-    return positions, classes, weights / weights.mean()
+_MEDIAN_STEPS = 1_000_000
 
 
-def draw_weighted(random: np.random.Generator, cumulative: np.ndarray, size: int) -> np.ndarray:
-    """`size` indices, one from each equal part of the cumulative weights."""
-    return np.asarray(cumulative[:-1].searchsorted((np.arange(size) + random.random(size)) / size))
+class Examples:
+    """Every step of each tier's training segments and background, and any `unlabelled` ones, to be drawn by weight."""
+
+    def __init__(self, tiers: list[Tier], training: Ranges, balance: float, unlabelled: Ranges | None = None) -> None:
+        self._tiers = tiers
+        parts = [_weighted_pieces(tier, number, training, balance) for number, tier in enumerate(tiers)]
+        if unlabelled is not None:
+            others = unlabelled - Ranges.union(Ranges(firsts, ends) for firsts, ends, *_ in parts)
+            none = np.full(len(others.firsts), NOT_CODED)
+            parts.append((others.firsts, others.ends, none, none, np.ones(len(none))))
+        self._firsts, self._ends, self._tier, self._class, self._weight = map(np.concatenate, zip(*parts, strict=True))
+        self._weight_before = np.append(0, (self._weight * (self._ends - self._firsts)).cumsum())
+
+    def draw(self, random: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """Positions, one from each equal part of the weights, and their classes `[size, tiers]`."""
+        drawn = (np.arange(size) + random.random(size)) / size * self._weight_before[-1]
+        pieces = self._weight_before[1:-1].searchsorted(drawn)
+        offsets = ((drawn - self._weight_before[pieces]) / self._weight[pieces]).astype(np.int64)
+        positions = np.minimum(self._firsts[pieces] + offsets, self._ends[pieces] - 1)
+        classes, tier = classes_at(self._tiers, positions), self._tier[pieces]
+        classes[tier == NOT_CODED] = NOT_CODED
+        is_own = tier[:, None] == np.arange(len(self._tiers))  # where segments overlap, each teaches its own class
+        return positions, np.where(is_own, self._class[pieces, None], classes)
+
+
+def _weighted_pieces(tier: Tier, number: int, training: Ranges, balance: float) -> tuple[np.ndarray, ...]:
+    """The first position, the end, the tier, the class and a step's weight of each."""
+    background = tier.background_steps & training
+    gaps = background.firsts, background.ends, np.full(len(background.firsts), tier.background or 0)
+    firsts, ends, classes = map(np.concatenate, zip(tier.segments["train"].pieces(), gaps, strict=True))
+    weights = np.bincount(classes, ends - firsts)[classes] ** -balance
+    return firsts, ends, np.full(len(firsts), number), classes, weights / np.average(weights, weights=ends - firsts)
+
+
+def classes_at(tiers: list[Tier], positions: np.ndarray) -> np.ndarray:
+    """`[..., tiers]`"""
+    return np.stack([tier.class_at[positions] for tier in tiers], -1)
 
 
 def class_losses(logits: Tensor, classes: Tensor, tiers: list[Tier]) -> dict[str, Loss]:
@@ -37,11 +62,8 @@ def class_losses(logits: Tensor, classes: Tensor, tiers: list[Tier]) -> dict[str
 
 def validation_steps(tiers: list[Tier], split: Split, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Evenly spread coded positions, and their classes `[positions, tiers]`."""
-    positions = np.flatnonzero(split.mask("val"))
-    classes = np.stack([tier.class_at[positions] for tier in tiers], 1)
-    coded = np.flatnonzero((classes != NOT_CODED).any(1))
-    chosen = coded[np.linspace(0, len(coded) - 1, min(len(coded), most)).astype(int)]
-    return positions[chosen], classes[chosen]
+    positions = (split.stretches("val") & Ranges.union(tier.coded_steps for tier in tiers)).spread(most)
+    return positions, classes_at(tiers, positions)
 
 
 def top1(probabilities_by_tier: list[np.ndarray], classes: np.ndarray) -> float:
@@ -51,5 +73,5 @@ def top1(probabilities_by_tier: list[np.ndarray], classes: np.ndarray) -> float:
 
 def median_gaze(split: Split) -> tuple[float, float]:
     """Of the training steps: the place of the arm `fixed`."""
-    x, y = np.nanmedian(split.store.crowd_at(np.flatnonzero(split.mask("train"))), axis=(0, 1)).tolist()
+    x, y = np.nanmedian(split.store.crowd_at(split.stretches("train").spread(_MEDIAN_STEPS)), axis=(0, 1)).tolist()
     return x, y

@@ -19,7 +19,7 @@ from gazecast.models.losses import gaze_loss, spread_steps
 from gazecast.models.predictor import Predictor
 from gazecast.training.objective import Objective
 from tasks.activity.clips import ClipSource, RawClips, logits_of
-from tasks.activity.examples import class_losses, draw_weighted, labelled_steps, top1, validation_steps
+from tasks.activity.examples import Examples, class_losses, classes_at, top1, validation_steps
 from tasks.activity.sequences import SequenceSource
 from tasks.activity.settings import ArmSettings
 
@@ -54,17 +54,14 @@ class ActivityObjective(Objective):
         super().__init__()
         self.settings, self.network, self.source, self.tiers = settings, network, source, tiers
         activity, split, self._device = settings.activity, source.split, source.group.device
-        self._reader, self.data_is_remote = SplitReader(split, self._device), split.store.folder.is_remote
+        self._reader = SplitReader(split, self._device)
         self.score_name = "validation bits" if activity.heads == "gaze" else "validation top-1"
-        training = split.mask("train")
-        examples = [labelled_steps(tiers, number, training, activity.balance) for number in range(len(tiers))]
+        with_gaze = None
         if activity.heads != "activity":
-            labelled = np.concatenate([positions for positions, _, _ in examples])
-            others = np.setdiff1d(windows_of(split, "train", activity.horizon).position, labelled)
-            examples.append((others, np.full((len(others), len(tiers)), NOT_CODED), np.ones(len(others))))
+            with_gaze = windows_of(split, "train", activity.horizon).steps
+            self._gaze_validation = windows_of(split, "val", activity.horizon).scattered(_GAZE_VALIDATION_WINDOWS)
             self.register_buffer("log_prior", fitted_prior(split))
-        self._positions, self._classes, weights = map(np.concatenate, zip(*examples, strict=True))
-        self._cumulative = weights.cumsum() / weights.sum()
+        self._examples = Examples(tiers, split.stretches("train"), activity.balance, with_gaze)
 
     def validate(self, network: Any) -> dict[str, float]:
         """With both heads, top-1 chooses the weights, as it does for a classifier alone."""
@@ -74,7 +71,7 @@ class ActivityObjective(Objective):
             sizes = [tier.trained for tier in self.tiers]
             scores["top-1"] = top1(self.source.probabilities(network, "val", positions, sizes), classes)
         if activity.heads != "activity":
-            windows = windows_of(self.source.split, "val", activity.horizon).scattered(_GAZE_VALIDATION_WINDOWS)
+            windows = self._gaze_validation
             head, group = gaze_head_of(network, self.source, self.log_prior, activity.horizon), self.source.group
             fits = fit_calibrations(head, {}, self._reader, windows, self.log_prior, activity.horizon, group)
             scores["gaze bits"] = fits["head"].gain_bits
@@ -103,10 +100,10 @@ class ClipObjective(ActivityObjective):
         self.is_static = self.network.is_static
 
     def sample(self, random: np.random.Generator, size: int, part: slice) -> ClipBatch:
-        drawn = draw_weighted(random, self._cumulative, size)[part]
-        ends, noise = self._positions[drawn], random.random((size, NOISE_SIZE), np.float32)[part]
-        classes, gaze = to_device(self._classes[drawn], self._device), self._gaze_targets(random, ends)
-        return ClipBatch(self.source.ending_at(ends), classes, to_device(noise, self._device), gaze)
+        ends, classes = (drawn[part] for drawn in self._examples.draw(random, size))
+        noise = to_device(random.random((size, NOISE_SIZE), np.float32)[part], self._device)
+        gaze = self._gaze_targets(random, ends)
+        return ClipBatch(self.source.ending_at(ends), to_device(classes, self._device), noise, gaze)
 
     def forward(self, batch: ClipBatch) -> dict[str, Loss]:
         augmentation = Augmentation(batch.noise, self.settings.train)
@@ -132,27 +129,25 @@ class SequenceObjective(ActivityObjective):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         split, stride = self.source.split, self.source.stride
-        is_taught = [split.mask("train") & (tier.class_at < tier.trained) for tier in self.tiers]
-        class_at = np.stack([tier.class_at for tier in self.tiers], 1).astype(np.int64)
-        self._class_at = np.where(np.stack(is_taught, 1), class_at, NOT_CODED)
+        self._trained = np.array([tier.trained for tier in self.tiers])
         self._readable = np.array([(steps.start, steps.stop) for steps in split.readable_ranges("train")])
         half = max(2, round(1.5 * self.settings.activity.context_s * split.store.fps / stride)) * stride
         self._offsets = np.arange(-half, half)
         self._gaze_places = np.linspace(half, 2 * half - 1, _GAZE_PLACES).astype(np.int64)
 
     def sample(self, random: np.random.Generator, size: int, part: slice) -> SequenceBatch:
-        centres = self._positions[draw_weighted(random, self._cumulative, size)[part]]
+        centres = self._examples.draw(random, size)[0][part]
         tempo = np.exp(random.uniform(-_TEMPO, _TEMPO, (size, 1)))[part]
         positions = centres[:, None] + np.floor(tempo * self._offsets).astype(np.int64)
         firsts, ends = self._readable[self._readable[:, 0].searchsorted(centres, "right") - 1].T
         inside = positions.clip(firsts[:, None], ends[:, None] - 1)
-        classes = np.where((inside == positions)[..., None], self._class_at[inside], NOT_CODED)
+        is_taught = (inside == positions) & (self.source.split.role_at[inside] == TRAIN)
+        classes = classes_at(self.tiers, inside)
+        classes = np.where(is_taught[..., None] & (classes < self._trained), classes, NOT_CODED)
 
         gaze = self._gaze_targets(random, inside[:, self._gaze_places].ravel())
         if gaze:
-            places = inside[:, self._gaze_places]
-            counts = (places == positions[:, self._gaze_places]) & (self.source.split.role_at[places] == TRAIN)
-            gaze.crowd[to_device(~counts.ravel(), self._device)] = torch.nan
+            gaze.crowd[to_device(~is_taught[:, self._gaze_places].ravel(), self._device)] = torch.nan
         return SequenceBatch(self.source.at(positions, firsts, ends), to_device(classes, self._device), gaze)
 
     def forward(self, batch: SequenceBatch) -> dict[str, Loss]:

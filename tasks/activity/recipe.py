@@ -20,6 +20,7 @@ from gazecast.data.next_actions import is_next, next_tier
 from gazecast.data.saved_split import SavedSplit
 from gazecast.data.splits import Split
 from gazecast.data.store import Store
+from gazecast.data.tracks import Track
 from gazecast.evaluation.activity import Recognition
 from gazecast.evaluation.evaluator import Evaluator
 from gazecast.evaluation.fitting import fit_baselines
@@ -28,14 +29,15 @@ from gazecast.models.activity.classifier import Network, build_classifier
 from gazecast.models.activity.loading import encoder_of, own_gaze_run
 from gazecast.models.backbones.loading import encoder_named
 from gazecast.models.predictor import Predictor
+from gazecast.training.caching import Need
 from gazecast.training.model_recipe import ModelRecipe, fitting_weights
-from gazecast.training.objective import Objective, fill_cache
+from gazecast.training.objective import Objective
 from gazecast.training.recipe import Job
 from tasks.activity.anticipated import AnticipatedGaze, CrossFitted, check_gaze_run, copy_gaze_run, half_runs
 from tasks.activity.choices import has_labelled_video, resolved, suited_defaults, unused_settings
 from tasks.activity.clips import span_of
 from tasks.activity.examples import median_gaze
-from tasks.activity.objectives import ClipObjective, SequenceObjective, gaze_head_of
+from tasks.activity.objectives import ClipObjective, SequenceObjective, Source, gaze_head_of
 from tasks.activity.outcome import Outcome
 from tasks.activity.probabilities import save_probabilities, saved_recognitions
 from tasks.activity.recognition import Recogniser, source_for
@@ -158,26 +160,21 @@ class Classifier(ModelRecipe[ArmSettings]):
         return fitting_weights(network, weights, earlier, may_skip=is_other_arm)
 
     def objective(self, job: Job[ArmSettings], network: nn.Module, group: ProcessGroup) -> Objective:
-        activity, model, anticipated = job.settings.activity, cast(Network, network), None
-        split, tiers = self.usable(job.settings, job.split), self.heads(job)
+        model, tiers = cast(Network, network), self.heads(job)
         if any(
             len(tier.segments["train"].classes) and tier.segments["train"].classes.max() >= tier.trained
             for tier in tiers
         ):
             raise GazecastError(f"the labels have changed since {job.run} began; start a new run with --init {job.run}")
-        if activity.gaze == "anticipated":
-            runs = [own_gaze_run(job.run), *self._gaze_runs(job.settings)[1:]]
-            span = span_of(model, job.store.fps)
-            anticipated, *halves = (AnticipatedGaze(run, split, span, group.device).track() for run in runs)
-            for track in (anticipated, *halves):
-                fill_cache(track, split, group, ("train",) if track in halves else ("train", "val"))
-            if halves:
-                anticipated = CrossFitted(anticipated, halves, split)
-        source = source_for(model, job.run, activity, split, anticipated, group)
-        if not isinstance(source, SequenceSource):
-            return ClipObjective(job.settings, model, source, tiers)
-        source.compute_features("train", "val")
-        return SequenceObjective(job.settings, model, source, tiers)
+        source = self._source(job, model, ("train",), group)[0]
+        if isinstance(source, SequenceSource):
+            return SequenceObjective(job.settings, model, source, tiers)
+        return ClipObjective(job.settings, model, source, tiers)
+
+    def reads(self, job: Job[ArmSettings], roles: tuple[str, ...], device: torch.device) -> list[Need]:
+        with torch.random.fork_rng(devices=[]):
+            network = self._network(job, sum(map(len, job.run.description["classes"].values())))
+        return self._source(job, network, roles, ProcessGroup(device))[1]
 
     def refit(self, job: Job[ArmSettings], objective: Objective, group: ProcessGroup) -> Objective | None:
         """First the validation split chooses the decoding. A gaze head still needs it afterwards, for calibration."""
@@ -232,6 +229,25 @@ class Classifier(ModelRecipe[ArmSettings]):
         if others := sorted(options.keys() - {"gaze_file", "overlay"}):
             raise GazecastError(f"{run} labels activities, so {others[0]} would have no effect")
         return label_video(run, self.settings_of(run), video, out, **options)
+
+    def _source(
+        self, job: Job[ArmSettings], network: Network, roles: tuple[str, ...], group: ProcessGroup
+    ) -> tuple[Source, list[Need]]:
+        """With the tracks that it reads in these roles."""
+        activity, split = job.settings.activity, self.usable(job.settings, job.split)
+        recordings, needs = split.recordings_in(*roles), []
+        anticipated: Track | None = None
+        if activity.gaze == "anticipated":
+            runs = [own_gaze_run(job.run), *(self._gaze_runs(job.settings)[1:] if "train" in roles else ())]
+            models = [AnticipatedGaze(run, split, span_of(network, job.store.fps), group.device) for run in runs]
+            anticipated, *halves = tracks = [model.track() for model in models]
+            for model, track in zip(models, tracks, strict=True):
+                own = split.recordings_in("train") if track in halves else recordings
+                needs += [(each, own) for each in (*model.inputs, track)]
+            if halves:
+                anticipated = CrossFitted(tracks[0], list(halves), split)
+        source = source_for(network, job.run, activity, split, anticipated, group)
+        return source, [*needs, *((track, recordings) for track in source.tracks)]
 
     def _network(self, job: Job[ArmSettings], classes: int) -> Network:
         channels = (self._backbone(job) or {}).get("channels")

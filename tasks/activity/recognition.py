@@ -18,7 +18,7 @@ from gazecast.models.activity.decoding import SWITCH_COSTS_S, decoded, switch_co
 from gazecast.models.activity.loading import classifier_settings_of, load_classifier, own_gaze_run
 from gazecast.models.activity.settings import ClassifierSettings
 from gazecast.models.activity.temporal import TemporalClassifier
-from gazecast.training.objective import fill_cache
+from gazecast.training.caching import fill_caches
 from tasks.activity.anticipated import AnticipatedGaze
 from tasks.activity.clips import ClipSource, span_of
 from tasks.activity.objectives import Source
@@ -54,16 +54,15 @@ class Recogniser:
 
     def prepare(self, *roles: str) -> None:
         """Compute what is cached, each recording on one rank."""
-        if self._maps:
-            fill_cache(self._maps, self._split, self._group, roles)
-        if isinstance(self.source, SequenceSource):
-            self.source.compute_features(*roles)
+        for_maps = [*self.anticipated.inputs, self._maps] if self.anticipated else []
+        recordings = self._split.recordings_in(*roles)
+        fill_caches([(track, recordings) for track in (*for_maps, *self.source.tracks)], self._group)
 
     def recognise(self, role: str) -> list[Recognition]:
         """For each head, over all that the role's steps may read."""
         self.prepare(role)
         ranges, description = self._split.readable_ranges(role), self._run.description
-        positions = np.concatenate([np.array(steps) for steps in ranges])
+        positions = np.concatenate([np.arange(steps.start, steps.stop) for steps in ranges])
         sizes = [len(classes) for classes in description["classes"].values()]
         by_head = self.source.probabilities(self.network, role, positions, sizes)
         return [
@@ -87,7 +86,7 @@ class Recogniser:
 
     def gflop_per_s(self) -> float:
         """For a second of the first training recording, in all networks. Decoding and motion are not counted."""
-        first = np.flatnonzero(self._split.mask("train"))[:1]
+        first = self._split.stretches("train").firsts[:1]
         for_maps = self.anticipated.gflop_a_step(first) if self.anticipated else 0
         return (for_maps + self.source.gflop_a_step(self.network, first)) * self._fps
 

@@ -19,7 +19,6 @@ from gazecast.models.activity.loading import encoder_of
 from gazecast.models.activity.settings import ClassifierSettings
 from gazecast.models.activity.temporal import MIN_FPS_FOR_MOTION, Scene, Sequences, TemporalClassifier
 from gazecast.models.flops import gflop_of
-from gazecast.training.objective import fill_cache
 
 _SCENE_FRAMES, _SCENES_KEPT = 256, 1024
 _CHUNK_TOKENS = 256  # frames with appearance that are scored in one pass
@@ -50,9 +49,9 @@ class SequenceSource:
         other.split = split
         return other
 
-    def compute_features(self, *roles: str) -> None:
-        for track in filter(None, (*self._token_tracks, self._motion_track)):
-            fill_cache(track, self.split, self.group, roles)
+    @property
+    def tracks(self) -> list[Track | None]:
+        return [*self._token_tracks, self._motion_track]
 
     def at(self, positions: np.ndarray, firsts: np.ndarray, ends: np.ndarray) -> Sequences:
         """`positions` is `[batch, steps]`. Each sequence reads nothing before its first position or from its end on."""
@@ -88,15 +87,14 @@ class SequenceSource:
                 if own.stop > own.start:
                     chunks.append((start, readable, own))
 
-        gathered = torch.zeros(len(wanted), sum(sizes), device=group.device)
+        scored = []
         for start, readable, own in chunks[group.rank :: group.size]:
             steps = -(-(wanted[own][-1] + 1 - start) // stride) * stride
             positions = np.arange(start - margin, start + steps + margin)
             logits = network(self.at(positions[None], np.array([readable.start]), np.array([readable.stop])))[0]
             by_tier = logits[to_device(wanted[own] - positions[0], group.device)].split(sizes, 1)
-            gathered[own] = torch.cat([each.softmax(1) for each in by_tier], 1)
-        group.all_sum([gathered])
-        return [each.numpy() for each in gathered.cpu().split(sizes, 1)]
+            scored.append((own, torch.cat([each.float().softmax(1) for each in by_tier], 1).cpu().numpy()))
+        return np.split(group.gathered(len(wanted), sum(sizes), scored), np.cumsum(sizes)[:-1], 1)
 
     def gaze_maps(self, network: TemporalClassifier, positions: np.ndarray, steps: Tensor) -> Tensor:
         """What its gaze head adds to the log prior."""

@@ -19,7 +19,7 @@ from gazecast.evaluation.evaluator import ROLE_TITLES
 from gazecast.evaluation.scoring import Scores
 from gazecast.evaluation.summary import tabulate
 from gazecast.report.figures import matrix_image, timeline_image
-from gazecast.training.logs import HISTORY
+from gazecast.training.history import HISTORY
 from tasks.activity.ahead import add_next_actions
 from tasks.activity.differences import difference_rows, unit_of
 from tasks.activity.outcome import Outcome, Outcomes, by_tier

@@ -36,11 +36,14 @@ class Sample:
 
     def indices(self, role: str) -> np.ndarray:
         """The steps of a role that have gaze."""
-        return np.flatnonzero(self.split.mask(role)[self.positions] & maps.is_valid(self.gaze).any(1).numpy())
+        return np.flatnonzero(
+            self.split.stretches(role).holds(self.positions) & maps.is_valid(self.gaze).any(1).numpy()
+        )
 
     def windows(self, role: str, indices: np.ndarray | None = None) -> Windows:
-        windows = windows_of(self.split, role, 1)
-        return windows[np.isin(windows.position, self.positions if indices is None else self.positions[indices])]
+        return windows_of(self.split, role, 1).at(
+            self.positions if indices is None else np.unique(self.positions[indices])
+        )
 
     def attribute(self, name: str) -> np.ndarray:
         """A recording's field, such as its subject, at each step."""
@@ -70,9 +73,9 @@ def draw_sample(split: Split, frames: int) -> Sample:
         raise GazecastError("the cue study needs video, and the data has none")
     for role in SPLITS:
         windows_of(split, role, 1)
-        positions = np.flatnonzero(split.mask(role) & split.counted)
-        starts = np.linspace(0, max(0, len(positions) - RUN), max(1, round(_SHARES[role] * frames / RUN))).astype(int)
-        chosen.append(positions[np.minimum(starts[:, None] + np.arange(RUN), len(positions) - 1)].ravel())
+        steps = split.gaze_steps(role)
+        starts = np.linspace(0, max(0, len(steps) - RUN), max(1, round(_SHARES[role] * frames / RUN))).astype(int)
+        chosen.append(steps[np.minimum(starts[:, None] + np.arange(RUN), len(steps) - 1)].ravel())
     positions = np.unique(np.concatenate(chosen))
     begins = (np.diff(positions, prepend=-2) > 1) | (split.steps_before(positions) == 0)
     order = np.arange(len(positions))

@@ -52,7 +52,6 @@ class GazeObjective(Objective):
         self._baselines = [baselines]  # in a list, so that they stay out of checkpoints
         self.register_buffer("log_prior", baselines.log_prior, persistent=False)
         split, store, horizon = reader.split, reader.store, settings.model.horizon
-        self.data_is_remote = store.folder.is_remote
         self.windows = windows_of(split, "train", horizon)
         self._validation = windows_of(split, "val", horizon).scattered(settings.train.validation_windows)
         self._blocks = blocks_at(split, self._validation.position)[0]

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
-import numpy as np
+import torch
 from torch import Tensor, nn
 
+from gazecast.core.devices import CPU
 from gazecast.core.distributed import ProcessGroup
 from gazecast.core.errors import GazecastError
 from gazecast.core.results import Result
@@ -33,8 +35,10 @@ from gazecast.models.interface import GazeModel
 from gazecast.models.loading import build_model, load_encoder, model_settings_of
 from gazecast.models.predictor import Predictor
 from gazecast.models.settings import NETWORKS, InputKind
+from gazecast.training.caching import Need, fill_caches
+from gazecast.training.launch import compute
 from gazecast.training.model_recipe import ModelRecipe, fitting_weights
-from gazecast.training.objective import Objective, fill_cache
+from gazecast.training.objective import Objective
 from gazecast.training.recipe import Job
 from tasks.gaze.objective import GazeObjective
 from tasks.gaze.paper_baselines import paper_baselines
@@ -114,11 +118,11 @@ class Gaze(ModelRecipe[GazeSettings]):
         if encoder := self._earlier_encoder(job):
             description = self.earlier_model(job.settings).description
             architecture, arguments = description["encoder"], description["encoder_arguments"]
+            weights = encoder.state_dict()
         else:
-            encoder = pretrained.PretrainedEncoder(pretrained.create_backbone(name)).to(job.own_process().device)
-            fit_encoder(encoder, job.store, np.flatnonzero(self.usable(job.settings, job.split).mask("train")))
+            weights = compute(partial(self._fitted_encoder, job, name), job, workers=1)
             architecture, arguments = pretrained.blueprint_of(name)
-        job.run.save_tensors(ENCODER, encoder.state_dict())
+        job.run.save_tensors(ENCODER, weights)
         return {"encoder": architecture, "encoder_arguments": arguments}
 
     def network(self, job: Job[GazeSettings]) -> GazeModel:
@@ -128,12 +132,18 @@ class Gaze(ModelRecipe[GazeSettings]):
         weights = {key.removeprefix("network."): tensor for key, tensor in earlier.load_tensors(WEIGHTS).items()}
         return fitting_weights(network, weights, earlier, self.may_skip_weights)
 
+    def reads(self, job: Job[GazeSettings], roles: tuple[str, ...], device: torch.device) -> list[Need]:
+        if self.without_model or job.settings.model.inputs == "gaze" or not job.store.has_video:
+            return []
+        encoder, recordings = load_encoder(job.run, device), self.usable(job.settings, job.split).recordings_in(*roles)
+        with torch.random.fork_rng(devices=[]):
+            frames = job.store.frames(self.network(job).window.frame_size)
+        return [(frames, recordings), (feature_track(encoder, job.store) if encoder else None, recordings)]
+
     def objective(self, job: Job[GazeSettings], network: nn.Module, group: ProcessGroup) -> GazeObjective:
         settings, split, model = job.settings, self.usable(job.settings, job.split), cast(GazeModel, network)
         encoder = load_encoder(job.run, group.device)
         features = feature_track(encoder, job.store) if encoder else None
-        if features:
-            fill_cache(features, split, group)
         reader = SplitReader(split, group.device, window_for(model, model.kinds), features)
         baselines = fit_baselines(split, settings.model.horizon, settings.evaluation.calibration_windows, group)
         return GazeObjective(settings, model, baselines, reader, group, self.fusion_rules)
@@ -152,6 +162,7 @@ class Gaze(ModelRecipe[GazeSettings]):
         return (*horizon, "train.steps", "train.seed") if self.baselines else horizon
 
     def score(self, job: Job[GazeSettings], role: str, group: ProcessGroup) -> Result:
+        fill_caches(self.reads(job, (role,), group.device), group)
         evaluation, lineup = job.settings.evaluation, self._lineup(job, group)
         count = evaluation.calibration_windows if role == "val" and evaluation.windows else evaluation.windows
         windows = lineup.evaluator.windows(role, count)
@@ -165,6 +176,7 @@ class Gaze(ModelRecipe[GazeSettings]):
             raise GazecastError("--baselines and --maps score one split; for one fold, --set data.test_subject=NAME")
         parts, fallbacks = [], []
         for number, job in enumerate(folds, 1):
+            fill_caches(self.reads(job, ("test",), group.device), group)
             lineup, count = self._lineup(job, group), -(-job.settings.evaluation.windows // len(folds))
             parts.append(lineup.score(lineup.evaluator.windows("test", count), protocol_named(self.protocol)))
             subject = job.settings.data.test_subject
@@ -194,12 +206,17 @@ class Gaze(ModelRecipe[GazeSettings]):
             others += paper_baselines(lineup, job.settings.train)
         return lineup.evaluator.calibrated(others.once_a_step()) if others.names else None
 
+    def _fitted_encoder(self, job: Job[GazeSettings], name: str, group: ProcessGroup) -> dict[str, Tensor]:
+        encoder = pretrained.PretrainedEncoder(pretrained.create_backbone(name)).to(group.device)
+        fit_encoder(encoder, job.store, self.usable(job.settings, job.split).stretches("train"))
+        return encoder.cpu().state_dict()
+
     def _earlier_encoder(self, job: Job[GazeSettings]) -> pretrained.PretrainedEncoder | None:
         """A network that is fine-tuned has learnt to read one encoder's features, and no other's."""
         if not job.settings.train.init:
             return None
         earlier, name = self.earlier_model(job.settings), job.settings.model.encoder
-        encoder, earlier_name = load_encoder(earlier, job.own_process().device), model_settings_of(earlier)[0].encoder
+        encoder, earlier_name = load_encoder(earlier, CPU), model_settings_of(earlier)[0].encoder
         if encoder is None or name is None:
             return None
         if name != earlier_name or Path(name).is_dir():

@@ -1,4 +1,4 @@
-"""Join the head at 127.0.0.1:PORT as one more node. `ray start` does so only with Ray open to the network."""
+"""Join the head at 127.0.0.1:PORT as a node with CPUS. `ray start` does so only with Ray open to the network."""
 
 import signal
 import sys
@@ -9,7 +9,7 @@ from ray._private.parameter import RayParams
 settings = RayParams(
     gcs_address=f"127.0.0.1:{sys.argv[1]}",
     node_ip_address="127.0.0.1",
-    num_cpus=1,
+    num_cpus=int(sys.argv[2]),
     object_store_memory=100_000_000,
     node_manager_port=0,
     include_log_monitor=False,

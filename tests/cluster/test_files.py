@@ -24,6 +24,11 @@ def test_the_runtime_environment_installs_the_projects_dependencies(monkeypatch)
     monkeypatch.chdir(PROJECT)
     packages = RuntimeEnv(**load("runtime-env.yaml")).pip_config()["packages"]
     wanted = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["dependencies"]
-    assert [line for line in packages if not line.startswith("#")] == [
-        line for line in wanted if not line.startswith("ray")
-    ]
+    assert {line for line in wanted if not line.startswith("ray")} <= set(packages)
+
+
+def test_the_files_for_gpu_clusters_ask_for_gpus():
+    pods = load("rayjob.yaml")["spec"]
+    assert yaml.safe_load(pods["runtimeEnvYAML"])["env_vars"]["GAZECAST_DEVICE"] == "cuda"
+    assert pods["rayClusterSpec"]["authOptions"] == {"mode": "token"}
+    assert "--env GAZECAST_DEVICE=cuda" in load("autoscaler.yaml")["docker"]["run_options"]

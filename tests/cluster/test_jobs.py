@@ -1,113 +1,103 @@
+"""Jobs on a head without CPUs and nodes of two and of one. The tests run in this order, and the last loses a node."""
+
 import json
 import shutil
-from pathlib import Path
+import time
 
 import numpy as np
 import pytest
 
+import gazecast
 from gazecast.core.runs import WEIGHTS, Run
-from gazecast.core.sections import DataSettings
-from gazecast.core.storage import Folder, key_of
-from gazecast.data.prepare import prepare
+from gazecast.core.storage import Folder
 from gazecast.data.store import Store
+from gazecast.training.checkpoints import latest_checkpoint
 from tests import tiny
+from tests.cluster.nodes import HERE, empty_cluster, output_of, wait_until
 
-pytestmark = pytest.mark.ray
-PROJECT = Path(__file__).parents[2]
-
-
-def settings(**fields):
-    return [word for key, value in fields.items() for word in ("--set", f"train.{key}={value}")]
+pytestmark = [pytest.mark.ray, pytest.mark.cluster]
+PLUGINS = HERE / "plugins"
 
 
-def test_more_workers_than_the_cluster_has_is_refused(cluster, scene):
-    output = cluster.run(
-        "platform.train", "--data", scene, "--workers", 3, *tiny.flags(tiny.GAZE), *settings(batch_size=8), fails=True
-    )
-    assert "3 workers need 3 CPUs, and the cluster can give 2" in output
+@pytest.fixture(scope="module")
+def cluster(bare_python, s3):
+    with empty_cluster(bare_python, GAZECAST_DEVICE="cpu") as cluster:
+        cluster.add_head()
+        cluster.add_node(cpus=2)
+        cluster.add_node(cpus=1)
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def remote(s3, scene):
+    return gazecast.prepare(scene, "s3://lab/store").folder
 
 
 def test_prepare_as_a_job_gives_the_store_of_a_local_prepare(cluster, scene, store, tmp_path):
     data = shutil.copytree(scene, tmp_path / "data")
     with (data / "sim01-dim.mp4").open("ab") as video:  # padding, as a small folder is not worth workers
         video.write((5_000_008).to_bytes(4) + b"free" + bytes(5_000_000))
-    cluster.run("gazecast", "prepare", data, "--out", "s3://lab/prepared")
+    (data / "broken.mp4").write_bytes(b"no video")
+    shutil.copy(data / "sim01-dim.gaze.csv", data / "broken.gaze.csv")
+    assert "Skipped" in cluster.run("gazecast", "prepare", data, "--out", "s3://lab/prepared", "--skip-bad")
     positions = np.arange(store.steps)
-    np.testing.assert_array_equal(
-        Store.open("s3://lab/prepared").frames().take(positions), store.frames().take(positions)
+    np.testing.assert_array_equal(*(each.frames().take(positions) for each in (Store.open("s3://lab/prepared"), store)))
+    written_by = [len(list(cluster.folder.glob(f"node{node}/cache/remote/*/frames/*-64.arrow"))) for node in range(3)]
+    assert written_by[0] == 0 and sum(written_by) == len(store.shards)
+
+
+def test_a_job_says_that_it_takes_cpus_and_that_its_nodes_do_not_see_its_run(cluster, remote):
+    arguments = "platform.train", "--data", remote, "--out", "kept", *tiny.flags(tiny.GAZE), "--set=train.device=auto"
+    output = cluster.run(*arguments, fails=True, GAZECAST_DEVICE="auto")
+    assert "this job runs on CPUs" in output and "1 worker, with 2 CPUs each" in output
+    assert f"does not see {cluster.local}/gazecast/kept" in output
+
+
+def test_an_error_on_one_rank_ends_the_job_at_once_with_its_cause(cluster, remote, tmp_path):
+    arguments = ["platform.train", "--data", remote, "--out", "s3://lab/failing", "--workers", 2]
+    arguments += ["--model", "lab:TooLargeForOneRank", *tiny.flags(tiny.TRAIN | tiny.EVALUATION)]
+    output = cluster.run(*arguments, fails=True, PYTHONPATH=PLUGINS, FAILED_AT=tmp_path / "failed")
+    assert time.time() - float((tmp_path / "failed").read_text()) < 30
+    assert "Error: out of memory" in output and "was lost" not in output
+    assert not cluster.train_workers_of(1) + cluster.train_workers_of(2)
+
+
+def test_a_sweep_with_two_workers_a_trial_records_a_diverging_one_and_goes_on(cluster, remote, tmp_path):
+    (tmp_path / "space.yaml").write_text(
+        "search: grid\nspace:\n  train.learning_rate: [1e9]\n  model.fusion: [sum, max]"
     )
-    assert any("_prepare_recording" in log.read_text() for log in cluster.folder.glob("ray/*/logs/worker-*.out"))
-
-
-def test_two_nodes_train_from_s3_through_a_lost_worker_and_a_lost_node(cluster, scene):
-    store, run = prepare(scene, Folder("s3://lab/store"), DataSettings()), Run("s3://lab/run")
-    limits = settings(steps=240, validate_every=40, patience=0)
-
-    def latest_step():
-        return max((int(name[5:14]) for name in run.folder.names("checkpoints")), default=0)
-
-    with cluster.submit(
-        "platform.train", "--data", store.folder, "--out", run, "--workers", 2, *tiny.flags(tiny.GAZE), *limits
-    ) as job:
-        cluster.wait_until(lambda: latest_step() >= 40 or job.poll() is not None)
-        workers = [process for process in cluster.processes_of(1) if "RayTrainWorker" in " ".join(process.cmdline())]
-        assert len(workers) == 1, job.communicate()[0]
-        workers[0].kill()
-        fetched = len(list(cluster.folder.glob(f"node1/cache/remote/{key_of(store.folder.address)}/frames/*-64.arrow")))
-        cluster.wait_until(lambda: latest_step() >= 120 or job.poll() is not None)
-        cluster.kill_node(1)
-        cluster.add_node()
-        output = job.communicate(timeout=400)[0]
-    assert job.returncode == 0, output
-    assert output.count("A worker was lost") == 2 and "\x1b" not in output.partition("Split,")[2].partition("are in")[0]
-    assert [json.loads(line)["step"] for line in run.folder.read("history.jsonl").splitlines()] == list(range(1, 241))
-    assert run.folder.exists(WEIGHTS) and len(run.folder.names("checkpoints")) == 2
-    assert 0 < fetched < 6  # of the six recordings in training and validation
-
-
-def test_activity_as_a_job_outlives_its_working_folder(cluster, scene):
-    quick = settings(steps=4, batch_size=4, validation_windows=8)
-    upload = ["--working-dir", PROJECT, "--runtime-env-json", json.dumps({"excludes": [".git", ".venv"]})]
-    store = prepare(scene, Folder(cluster.folder / "shared-store"), DataSettings())
-    output = cluster.run(
-        "tasks.activity",
-        "--data",
-        store.folder,
-        "--gaze",
-        "true",
-        "--workers",
-        2,
-        "--out",
-        "kept",
-        *quick,
-        options=upload,
-    )
-    kept = cluster.folder / "node0/gazecast/kept"
-    assert str(kept) in output
-    assert [row["name"] for row in json.loads((kept / "report.json").read_text())["rows"]] == ["majority", "true"]
-
-
-def test_a_sweep_as_a_job_records_a_diverging_trial_and_goes_on(cluster, scene):
-    space = cluster.folder / "space.yaml"
-    space.write_text("search: grid\nspace:\n  train.learning_rate: [1e9, 0.001]\n  model.fusion: [sum, learned]\n")
-    store = prepare(scene, Folder("s3://lab/store"), DataSettings())
-    cluster.run(
-        "tuning.sweep",
-        "--data",
-        store.folder,
-        "--space",
-        space,
-        "--out",
-        "s3://lab/sweep",
-        *tiny.flags(tiny.GAZE),
-        *settings(steps=20),
-    )
+    arguments = "--data", remote, "--space", tmp_path / "space.yaml", "--out", "s3://lab/sweep", "--workers", 2
+    cluster.run("tuning.sweep", *arguments, *tiny.flags(tiny.GAZE))
     rows = Folder("s3://lab/sweep").read_json("report.json")["rows"]
-    assert {row["config"]["train.learning_rate"]: row["status"] for row in rows} == {
-        0.008: "finished",
-        0.001: "finished",
-        1e9: "diverged",
-    }
-    assert set(rows[0]["by_fusion"]) == {"sum", "learned"}
+    assert {row["config"]["train.learning_rate"]: row["status"] for row in rows} == {0.008: "finished", 1e9: "diverged"}
     winner = Run("s3://lab/sweep/best")
     assert tiny.settings_of(winner).model.fusion == rows[0]["config"]["model.fusion"] and winner.folder.exists(WEIGHTS)
+
+
+def test_training_outlives_a_worker_and_gives_up_on_a_node_that_is_lost_for_good(cluster, remote, tmp_path):
+    run, tracked = Run("s3://lab/run"), tmp_path / "tracked.jsonl"
+    variables = {"PYTHONPATH": PLUGINS, "TRACKED": tracked, "GAZECAST_WAIT_MINUTES": 0.1}
+    settings = {"train.steps": 10_000, "train.validate_every": 10, "train.patience": 0, "train.batch_size": 6}
+    flags = tiny.flags(tiny.GAZE | settings | {"train.callbacks": "lab:Tracker"})
+
+    def step():
+        return int((latest_checkpoint(run) or "step-0").removeprefix("step-").partition(".")[0])
+
+    with cluster.submit("platform.train", "--data", remote, "--out", run, "--workers", 3, *flags, **variables) as job:
+        wait_until(lambda: step() >= 20 or job.poll() is not None)
+        (worker,) = cluster.train_workers_of(2)
+        worker.kill()
+        killed_at = step()
+        wait_until(lambda: step() > killed_at + 10 or job.poll() is not None)
+        cluster.kill_node(2)
+        output = output_of(job, fails=True)
+    assert output.count("A worker was lost") == 2 and "clips/s" in output
+    assert "Waiting for 3 CPUs, for at most 0.1 min" in output and "waited 0.1 min for 3 CPUs" in output
+    reports = [json.loads(line) for line in tracked.read_text().splitlines()]
+    assert any("loss/scene" in each for each in reports) and any("validation/score" in each for each in reports)
+    assert "step-000000010.safetensors" in next(each["checkpoint"] for each in reports if each["checkpoint"])
+
+    steps = step() + 5
+    cluster.run("platform.train", "--out", run, "--resume", "--workers", 2, f"--set=train.steps={steps}", **variables)
+    assert [record["step"] for record in tiny.history(run)] == list(range(1, steps + 1))
+    assert run.folder.exists(WEIGHTS) and not run.folder.exists("checkpoint_manager_snapshot.json")

@@ -77,7 +77,7 @@ def test_a_saved_split_survives_renaming_reordering_and_additions(subjects, data
     added = [shard for number, shard in enumerate(viewings.shards) if number not in subjects]
     renamed = [replace(shard, name=f"moved/{shard.name}") for shard in store.shards]
     reunion = SavedSplit.of(split).on(store.subset(data.draw(st.permutations(renamed + added))))
-    assert (reunion.split.role_at == split.role_at).all() and not reunion.changed
+    assert reunion.split.intervals == split.intervals and not reunion.changed
     assert sorted(reunion.added) == [shard.name for shard in added]
 
 
@@ -120,7 +120,7 @@ def test_a_lone_recording_is_cut_into_separated_stretches(gaze_only):
 
 def test_training_reads_no_held_out_step_as_context(gaze_only):
     in_order = split_of(gaze_only({"only": wander(600)}))
-    split = Split.from_roles(in_order.store, in_order.role_at[::-1])
+    split = Split.from_roles(in_order.store, in_order.role_at.dense()[::-1])
     positions = np.flatnonzero(split.mask("train"))
     earliest = (positions - split.context_before(positions)).min()
     assert earliest == np.flatnonzero(split.mask("val"))[-1] + 1 < positions[0]
@@ -154,7 +154,7 @@ def test_a_copy_of_a_test_video_stays_out_of_training(kind, scene, tmp_path):
     copy_of(tmp_path / "a.mp4", tmp_path / "copy", kind)
     write(tmp_path / "recordings.csv", "name,split", "a,test", "copy,train", "b,train", "c,val")
     split = split_of(tmp_path)
-    steps = np.bincount(split.store.recording_at[split.mask("train")], minlength=4)
+    steps = split.store.count_in_each(split.mask("train"))
     assert steps[1] == split.store.shards[1].steps and steps[3] < 6  # a slower copy holds its last frame longer
     assert "of copy left out" in split.description
 

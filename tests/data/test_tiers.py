@@ -24,7 +24,7 @@ def tier_of(gaze_only):
 def spelt(tier):
     """The test recording, a letter a step: a dot is background, and a question mark is not coded."""
     letters = {NOT_CODED: "?", tier.background: "."}
-    return "".join(letters.get(number) or tier.classes[number][0] for number in tier.class_at[24:])
+    return "".join(letters.get(number) or tier.classes[number][0] for number in tier.class_at[range(24, 36)])
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,8 +10,7 @@ import pytest
 import gazecast
 from gazecast import GazecastError
 from gazecast.core.runs import Run
-from gazecast.data import store as store_module
-from gazecast.data.store import Store
+from gazecast.data.caches import CachedTrack
 from gazecast.data.video.reader import decode
 from gazecast.training.requests import new_job
 from tasks.activity import sequences
@@ -124,7 +124,7 @@ def test_all_arms_share_the_features_and_no_large_frames_are_kept(scene, trained
     store = gazecast.prepare(scene, tmp_path / "store")
     run = train(store, tmp_path / "run", backbone, 2, {"activity.gaze": "all", "activity.gaze_run": trained})
     assert len({str(tiny.history(run.child(row["name"]))[0]["loss"]) for row in run.result.rows[1:]}) == 5
-    kinds = [name.split("-")[1].removesuffix(".arrow") for name in store.folder.names("caches")]
+    kinds = [name.split("-")[1].removesuffix(".arrow") for name in store.folder.names("caches") if ".arrow" in name]
     assert {kind: kinds.count(kind) for kind in kinds} == {"tokens": 16, "crops": 32, "motion": 8, "anticipated": 8}
     costs = [row["gflop_per_s"] for row in run.result.rows[1:] if row["name"] != "anticipated"]
     assert max(costs) < 1.3 * min(costs)
@@ -261,29 +261,29 @@ def test_gaze_and_activity_learn_on_one_trunk(dots, backbone, tmp_path):
 
 def test_features_go_on_where_they_stopped(scene, backbone, trained, tmp_path, monkeypatch):
     """Every cache is interrupted again and again, each time after a part and a half of new work."""
-    monkeypatch.setattr(store_module, "_PART", 16)
+    monkeypatch.setattr("gazecast.data.caches._PART_FRAMES", 16)
     run = train(scene, tmp_path / "run", backbone, 1, {"activity.gaze_run": trained})
     for name in ("whole", "broken"):
         gazecast.prepare(scene / "sim01-dim.mp4", tmp_path / name)
-    expected, cache, starts = probabilities_on(run, tmp_path / "whole").probabilities, Store.cache, []
+    expected, create, starts = probabilities_on(run, tmp_path / "whole").probabilities, CachedTrack.__init__, []
 
-    def interrupted_cache(store, key, shape, dtype, make, stride=1):
-        def make_some(index, done):
+    def create_interrupted(track, store, derivation):
+        def read_some(index, done):
             starts.append(done)
-            for count, array in enumerate(make(index, done)):
+            for count, array in enumerate(derivation.read(index, done)):
                 if count == 24:
                     raise KeyboardInterrupt
                 yield array
 
-        return cache(store, key, shape, dtype, make_some, stride)
+        create(track, store, replace(derivation, read=read_some) if derivation.encode else derivation)
 
-    monkeypatch.setattr(Store, "cache", interrupted_cache)
+    monkeypatch.setattr(CachedTrack, "__init__", create_interrupted)
     found = None
     while found is None and len(starts) < 50:
         with suppress(KeyboardInterrupt):
             found = probabilities_on(run, tmp_path / "broken").probabilities
     np.testing.assert_allclose(found, expected, atol=1e-4)
-    assert max(starts) > 64 and len(list((tmp_path / "broken/caches").iterdir())) == 4
+    assert max(starts) > 64 and len(list((tmp_path / "broken/caches").glob("*.arrow"))) == 4
 
 
 def test_all_parts_train_in_bfloat16_on_any_gpu(dots, backbone, tmp_path):

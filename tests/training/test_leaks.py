@@ -11,7 +11,8 @@ from timm.models import save_for_hf
 import gazecast
 from gazecast import GazecastError
 from gazecast.core.runs import ENCODER
-from gazecast.data.fingerprints import Fingerprints
+from gazecast.data.fingerprints import Fingerprints, find_copies
+from gazecast.data.ranges import Ranges
 from gazecast.data.video.reader import decode, probe
 from tests import tiny
 from tests.data.generated import grey_frames, wander, write, write_video
@@ -65,13 +66,30 @@ def test_a_gaze_run_that_saw_the_test_frames_gives_no_maps(trained, scene, tmp_p
         tiny.train_activity(scene, tmp_path / "run", settings | {"data.test_subject": name_in(trained, "val")[:5]})
 
 
+def whole(store):
+    return Ranges.covering([0], [store.steps])
+
+
+def test_a_large_store_keeps_a_share_of_its_marks_and_still_knows_a_copy(gaze_only, monkeypatch):
+    monkeypatch.setattr("gazecast.data.fingerprints._STEPS_AT_ONCE", 500)
+    places = wander(3000)
+    original = gazecast.prepare(gaze_only({"a": places}))
+    fingerprints = Fingerprints.from_arrays(Fingerprints.of(original, whole(original)).to_arrays(), 12)
+    assert 200 < len(fingerprints.step_marks[12]) < 600
+    other = gazecast.prepare(gaze_only({"a": places, "cut": places[700:1000], "new": wander(300, 5)}, folder="other"))
+    found = other.count_in_each(fingerprints.find_in(other, whole(other)))
+    assert found[1] > 120 and found[2] == 0
+    ((cut, source),) = find_copies(other)
+    assert (cut, source) == (slice(3000, 3300), slice(700, 1000))
+
+
 @pytest.mark.parametrize("fps", [12, 20])
 def test_cut_and_renamed_gaze_is_recognised_at_any_rate(fps, gaze_only):
     places = wander(240)
     original = gazecast.prepare(gaze_only({"a": places}))
     other = gazecast.prepare(gaze_only({"cut": places[100:160], "new": wander(60, 5)}, folder="other"), fps=fps)
-    found = Fingerprints.of(original, np.ones(original.steps, bool)).find_in(other, np.ones(other.steps, bool))
-    assert found[other.recording_at == 0].sum() > 48 and not found[other.recording_at == 1].any()
+    found = Fingerprints.of(original, whole(original)).find_in(other, whole(other))
+    assert found[other.positions_of(0)].sum() > 48 and not found[other.positions_of(1)].any()
 
 
 def test_models_with_and_without_video_get_one_split(own_scene, gaze_only, tmp_path):

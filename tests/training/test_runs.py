@@ -13,8 +13,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import gazecast
 from gazecast import GazecastError
 from gazecast.core.runs import WEIGHTS, Run
-from gazecast.training.checkpoints import load_checkpoint
+from gazecast.training.checkpoints import load_checkpoint, save_checkpoint
 from tests import tiny
+from tests.data.generated import wander
 
 
 def iterations_of(run):
@@ -136,3 +137,27 @@ def test_fine_tuning_at_another_rate_starts_from_the_earlier_weights(trained, sc
 def test_fine_tuning_another_network_is_refused(trained, scene, tmp_path):
     with pytest.raises(GazecastError, match="has another network"):
         gazecast.train(scene, init=trained, out=tmp_path / "run", settings={"model.width": 4})
+
+
+def test_checkpoints_do_not_grow_and_the_history_has_each_step_once(gaze_only, tmp_path, monkeypatch):
+    data, sizes = gaze_only({name: wander(200, seed) for seed, name in enumerate("abc")}), []
+    settings = {"train.steps": 150, "train.validate_every": 5, "train.patience": 0}
+
+    class Killed(Exception):
+        pass
+
+    def save_or_die(run, progress, parts):
+        if len(sizes) == 27:  # its part of the history is written, and its checkpoint is not
+            sizes.append(sizes[-1])
+            raise Killed
+        save_checkpoint(run, progress, parts)
+        sizes.append(max(file.stat().st_size for file in (tmp_path / "run/checkpoints").glob("step-*")))
+
+    monkeypatch.setattr("gazecast.training.loop.save_checkpoint", save_or_die)
+    with pytest.raises(Killed):
+        tiny.train_gaze(data, tmp_path / "run", settings)
+    assert 120 <= len(tiny.history(tmp_path / "run")) < 135 and any((tmp_path / "run").glob(".history-*"))
+    history = tiny.history(tiny.resume(tmp_path / "run"))
+    assert [record["step"] for record in history] == list(range(1, 151))
+    assert [record["step"] for record in history if "validation" in record] == list(range(5, 151, 5))
+    assert max(sizes) - min(sizes) < 100

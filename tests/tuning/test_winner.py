@@ -26,7 +26,7 @@ def trained_winner(plan, record, seconds_left):
 @pytest.mark.parametrize(("seconds_left", "steps"), [(300, 12), (-1, 6)])
 def test_the_winner_trains_on_from_its_trial_while_there_is_time(seconds_left, steps, scene, tmp_path):
     plan = plan_for(scene, tmp_path)
-    (record,) = run_trial(plan, "trial-001", {"train.l1_weight": 3.0})
+    (record,) = run_trial(plan, "trial-001", {"train.l1_weight": 3.0}, Hardware())
     winner = trained_winner(plan, record, seconds_left)
     assert (record["steps"], len(tiny.history(winner)), tiny.settings_of(winner).train.l1_weight) == (6, steps, 3)
     assert tiny.history(winner)[:6] == tiny.history(tmp_path / "trials/trial-001")
@@ -34,7 +34,7 @@ def test_the_winner_trains_on_from_its_trial_while_there_is_time(seconds_left, s
 
 def test_a_worse_trial_never_replaces_the_winner(scene, tmp_path):
     plan = plan_for(scene, tmp_path)
-    (record,) = run_trial(plan, "trial-001", {"train.l1_weight": 3.0})
+    (record,) = run_trial(plan, "trial-001", {"train.l1_weight": 3.0}, Hardware())
     winner = trained_winner(plan, record, 300)
     start_winner(plan, record | {"name": "trial-002", "score": winner.description["score"] - 0.1}, None)
     assert winner_of(plan.job.run)[0] == "trial-001"
@@ -42,12 +42,12 @@ def test_a_worse_trial_never_replaces_the_winner(scene, tmp_path):
 
 def test_a_trial_pauses_at_each_rung(scene, tmp_path):
     plan = plan_for(scene, tmp_path, settings={"train.steps": 8}, rungs=RUNGS)
-    assert [record["steps"] for record in run_trial(plan, "trial-001", {})] == [2, 4, 8]
+    assert [record["steps"] for record in run_trial(plan, "trial-001", {}, Hardware())] == [2, 4, 8]
 
 
 def test_a_trial_gives_each_of_three_stages_its_share(scene, tmp_path):
     settings = {"train.steps": 21, "train.recipe": "three-stage", "model.width": 2}
-    (record,) = run_trial(plan_for(scene, tmp_path, "dfg", settings, RUNGS), "trial-001", {})
+    (record,) = run_trial(plan_for(scene, tmp_path, "dfg", settings, RUNGS), "trial-001", {}, Hardware())
     losses = [record["loss"] for record in tiny.history(tmp_path / "trials/trial-001")]
     assert [sum(name in each for each in losses) for name in ("l1", "dfg-g", "dfg-p")] == [10, 10, 1]
     assert record["status"] == "finished"

@@ -7,7 +7,7 @@ import numpy as np
 from filelock import FileLock
 
 from gazecast.core.csv_files import write_csv
-from gazecast.core.storage import cache_home
+from gazecast.core.local_cache import cache_home
 from gazecast.data.demo import DEMO_NOTE, scene
 from gazecast.data.video.writer import video_writer
 
