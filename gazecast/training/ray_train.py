@@ -109,9 +109,7 @@ class RayLaunch:
         """Ray takes the run's folder for its own, so that it can be told of checkpoints without a copy."""
         file_system, path = storage.locate("")
         parent, _, name = path.rpartition("/")
-        once = FailureConfig(
-            **dict.fromkeys(("max_failures", "controller_failure_limit", "max_preemption_failures"), 0)
-        )
+        once = FailureConfig(0, controller_failure_limit=0, max_preemption_failures=0)  # type: ignore[call-arg]
         for file in _RAYS_FILES:  # or Ray would resume by them
             storage.delete(file)
         try:

@@ -20,9 +20,9 @@ PROJECT = HERE.parents[1]
 _APART = ["unshare", "--map-root-user", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
 
 
-def free_port():
+def free_port(port=0):
     with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
+        probe.bind(("127.0.0.1", port))
         return probe.getsockname()[1]
 
 
@@ -44,6 +44,7 @@ class Cluster:
         self.environment = inherited | {
             "PATH": f"{python.parent}{os.pathsep}{os.defpath}",
             "PYTHONUNBUFFERED": "1",
+            "GAZECAST_WAIT_MINUTES": "2",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
@@ -54,8 +55,9 @@ class Cluster:
         }
         self.environment.pop("GLOO_SOCKET_IFNAME", None)
 
-    def add_head(self, *options):
+    def add_head(self, *options, port=None):
         """It has no CPU for tasks."""
+        self.port = port or self.port
         settings = {"port": self.port, "dashboard-port": self.dashboard_port, "num-cpus": 0}
         settings |= {"dashboard-agent-listen-port": free_port(), "node-ip-address": "127.0.0.1"}
         settings |= {"object-store-memory": 10**8, "temp-dir": self.local / "ray"}
@@ -108,7 +110,7 @@ def output_of(job, fails=False):
         job.kill()
     print(output)
     assert bool(job.returncode) == fails and "Traceback" not in output
-    return output
+    return output.partition("Status message:")[0]  # which repeats the last lines
 
 
 @contextmanager

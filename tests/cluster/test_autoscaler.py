@@ -6,7 +6,7 @@ import yaml
 import gazecast
 from gazecast.core.runs import Run
 from tests import tiny
-from tests.cluster.nodes import empty_cluster
+from tests.cluster.nodes import empty_cluster, free_port
 from tests.tasks.pretrained import save_backbone
 
 pytestmark = [pytest.mark.ray, pytest.mark.cluster]
@@ -30,6 +30,10 @@ CONFIG = {
 
 
 def test_activity_grows_gpus_from_none_and_encodes_a_read_only_store_on_them(bare_python, s3, scene, tmp_path):
+    try:
+        port = free_port(6379)
+    except OSError:
+        pytest.skip("the fake provider needs Ray's default port, which is taken")
     store = gazecast.prepare(scene, "s3://lab/frozen", size=96)
     s3.read_only.append("/lab/frozen")
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(CONFIG))
@@ -37,7 +41,7 @@ def test_activity_grows_gpus_from_none_and_encodes_a_read_only_store_on_them(bar
     settings = {"activity.backbone": backbone, "activity.gaze": "none", "train.steps": 4, "train.batch_size": 4}
     fake = {"RAY_FAKE_CLUSTER": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1", "RAY_enable_autoscaler_v2": "0"}
     with empty_cluster(bare_python, **fake) as cluster:
-        cluster.add_head(f"--autoscaling-config={tmp_path / 'config.yaml'}")
+        cluster.add_head(f"--autoscaling-config={tmp_path / 'config.yaml'}", port=port)
         arguments = "--data", store.folder, "--out", "s3://lab/activity", "--workers", 2
         output = cluster.run("tasks.activity", *arguments, *tiny.flags(settings))
     assert "asking for one" in output and "Encoding the tokens of 8 recordings" in output

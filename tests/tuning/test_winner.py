@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+from gazecast.core.hardware import Hardware
 from gazecast.core.settings import updated
 from gazecast.training import lifecycle
 from tests import tiny
