@@ -15,6 +15,7 @@ def inspect(
     fps: options.Fps = None,
     export: Annotated[Path | None, Option(metavar="FILE.csv", dir_okay=False, help="Write the aligned gaze.")] = None,
     overlay: Annotated[Path | None, Option(metavar="DIR", file_okay=False, help="Draw the gaze on each video.")] = None,
+    heat: Annotated[bool, Option("--heat", help="Add a heat map of the last 2 s of gaze to the overlay.")] = False,
     skip_bad: SkipBad = False,
     json: options.Json = None,
     assignments: options.Set = None,
@@ -25,7 +26,11 @@ def inspect(
     from gazecast.report.inspection import export_gaze, inspect_store, overlay_names, write_gaze_overlay
     from gazecast.report.terminal import say
 
+    if heat and not overlay:
+        raise GazecastError("--heat is drawn on the overlay; also give --overlay DIR")
     store = api.prepare(data, fps=fps, settings=options.settings_from({"data.skip_bad": skip_bad}, assignments))
+    if heat and not store.has_gaze:
+        raise GazecastError("--heat draws the gaze, and none of these recordings has any")
     if export and json and export.resolve() == json.resolve():
         raise GazecastError("--export and --json name one file")
     show = options.shower(json, "inspect", *store.source_files)
@@ -40,5 +45,5 @@ def inspect(
     for recording, name in names.items():
         assert videos is not None
         with videos.writing(name) as path:
-            write_gaze_overlay(store, recording, path)
+            write_gaze_overlay(store, recording, path, heat)
         say(f"Wrote {videos.folder}/{name}")

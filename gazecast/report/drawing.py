@@ -1,10 +1,10 @@
-"""Heat maps, gaze and captions, drawn on RGB frames."""
+"""Heat maps and gaze, drawn on RGB frames."""
 
 import cv2
 import numpy as np
 
 _OBSERVER_COLOURS = ((80, 255, 140), (255, 60, 60), (70, 160, 255), (255, 210, 40), (230, 90, 240), (40, 225, 225))
-_BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
+_BLACK = (0, 0, 0)
 
 
 def with_heat(frame: np.ndarray, density: np.ndarray) -> np.ndarray:
@@ -23,9 +23,3 @@ def draw_gaze(frame: np.ndarray, places: np.ndarray) -> None:
         centre = (places[observer] * size).astype(int).tolist()
         for colour, thickness in ((_BLACK, 4), (_OBSERVER_COLOURS[observer % len(_OBSERVER_COLOURS)], 2)):
             cv2.circle(frame, centre, max(3, max(size) // 55), colour, thickness, cv2.LINE_AA)
-
-
-def draw_caption(frame: np.ndarray, text: str) -> None:
-    (width, height), baseline = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, 0.5, 1)
-    cv2.rectangle(frame, (0, 0), (width + 8, height + baseline + 6), _BLACK, cv2.FILLED)
-    cv2.putText(frame, text, (4, height + 3), cv2.FONT_HERSHEY_SIMPLEX, 0.5, _WHITE, 1, cv2.LINE_AA)

@@ -37,6 +37,8 @@ _CLASS_COLUMNS = [
 ]
 _MAX_REMARKS_SHOWN = 100
 _MAX_CLASSES_SHOWN = 120
+_HEAT_S = 2
+_HEAT_CELLS, _HEAT_SIGMA = 128, 0.035  # along the side of a square frame; as a share of that
 
 
 def inspect_store(store: Store) -> Result:
@@ -87,8 +89,8 @@ def overlay_names(store: Store, outputs: Outputs) -> dict[int, str]:
     return names
 
 
-def write_gaze_overlay(store: Store, recording: int, path: Path) -> None:
-    """One frame a step, with a ring for each observer and the step's time and labels."""
+def write_gaze_overlay(store: Store, recording: int, path: Path, heat: bool = False) -> None:
+    """One frame a step, with a ring for each observer, the labels, and if asked a heat map of the latest gaze."""
     from gazecast.report.overlay import Annotation, write_overlay
 
     shard, start = store.shards[recording], store.starts[recording]
@@ -97,10 +99,23 @@ def write_gaze_overlay(store: Store, recording: int, path: Path) -> None:
         for step in range(shard.steps):
             time_s = step / store.fps
             labels = [span.label for span in shard.segments if span.start_s <= time_s < span.end_s]
-            yield Annotation(store.crowd_at(start + np.array(step)), "  ".join([f"{time_s:.2f} s", *labels]))
+            gaze = store.crowd_at(start + np.arange(max(0, step - round(_HEAT_S * store.fps)), step + 1))
+            yield Annotation(gaze[-1], " · ".join(labels), _heat_of(gaze, shard.aspect) if heat else None)
 
     video, frames = shard.checked_video(store.folder), shard.read_frame_indices(store.folder)
     write_overlay(video, frames, store.fps, annotations(), path)
+
+
+def _heat_of(gaze: np.ndarray, aspect: float) -> np.ndarray | None:
+    """A round blob at each valid place of `[..., 2]`."""
+    from scipy.ndimage import gaussian_filter
+
+    x, y = gaze[~np.isnan(gaze[..., 0])].T
+    if not len(x):
+        return None
+    cells = np.maximum(1, np.round(_HEAT_CELLS * np.array([aspect**-0.5, aspect**0.5]))).astype(int)
+    counts = np.histogram2d(y, x, cells, ((0, 1), (0, 1)))[0]
+    return np.asarray(gaussian_filter(counts, _HEAT_SIGMA * _HEAT_CELLS, mode="constant"))
 
 
 def _lines(remarks: Iterable[tuple[str, str]], most: int = 6) -> list[str]:
