@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gazecast.api import dataset, evaluate, predict, prepare, train
+    from gazecast.api import dataset, evaluate, label, predict, prepare, train
     from gazecast.core.batch import WindowSpec
     from gazecast.core.errors import GazecastError
     from gazecast.inference.activity_stream import Activity
@@ -24,6 +24,7 @@ __all__ = [
     "WindowSpec",
     "dataset",
     "evaluate",
+    "label",
     "predict",
     "prepare",
     "train",

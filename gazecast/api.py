@@ -170,6 +170,37 @@ def predict(
         return recipe_of(model).predict(model, Path(video), output_folder(out, "predicted"), overlay=overlay, **given)
 
 
+def label(
+    run: Address,
+    data: Address,
+    out: Address,
+    *,
+    format: str = "csv",
+    gaze: Address | None = None,
+    overlay: bool = True,
+    settings: Changes | None = None,
+) -> "Report":
+    """Label a video, or each recording of a folder or store, and write a page for review.
+
+    The report has a row for each recording. Its `facts` has the `files`, and why any recordings `failed`.
+    """
+    if (task := Run(run).description.task) in ("gaze", "ablation"):
+        raise GazecastError(f"{run} was trained for {task}, not for activity")
+
+    from gazecast.report.files import Report
+    from gazecast.training.recipe import main_model_of, recipe_of
+
+    model = main_model_of(Run(run))
+    if model.description.task != "classifier":
+        raise GazecastError(f"{run} was trained for {model.description.task}, not for activity")
+    with_tracker = Run(run).child("true") if "true" in (Run(run).description["arms"] or ()) else None
+    options = {"format": format, "gaze_file": gaze and Path(gaze), "overlay": overlay, "with_tracker": with_tracker}
+    recipe: Any = recipe_of(model)
+    with _host_left_alone():
+        result = recipe.label(model, data, output_folder(out, "labelled"), changes=flatten(settings or {}), **options)
+    return Report(**vars(result))
+
+
 class _SplitSettings(Settings):
     data: DataSettings = DataSettings()
 

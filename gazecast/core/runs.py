@@ -20,9 +20,11 @@ if TYPE_CHECKING:
 
 RUN_FORMAT = 2
 CONFIG, DESCRIPTION, WEIGHTS, ENCODER = "config.yaml", "run.json", "weights.safetensors", "encoder.safetensors"
+BEFORE_REFIT, FAMILIAR, LESSONS = "before-refit.safetensors", "familiar.safetensors", "lessons.json"
 _OWN_FILE = re.compile(
-    r"config\.yaml|history\.jsonl|report(-\d+)?\.(html|json|csv|tex)|(run|split|scores|trials|budget|winner)\.json"
-    r"|(weights|encoder|trained-on|probabilities)\.safetensors"
+    r"config\.yaml|history\.jsonl|report(-\d+)?\.(html|json|csv|tex)"
+    r"|(run|split|scores|trials|budget|winner|lessons)\.json"
+    r"|(weights|encoder|trained-on|probabilities|before-refit|familiar)\.safetensors"
 )
 
 

@@ -49,6 +49,10 @@ class Tier:
     notes: list[str]
 
     @property
+    def learnt(self) -> list[str]:
+        return self.classes[: self.trained]
+
+    @property
     def background(self) -> int | None:
         return self.classes.index(BACKGROUND) if self.background_at.any() and BACKGROUND in self.classes else None
 

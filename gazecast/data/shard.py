@@ -85,6 +85,10 @@ class Shard:
     def steps_file(self) -> str:
         return f"steps/{self.video_key}.arrow"
 
+    def duration_s(self, fps: float) -> float:
+        """A store of an earlier release knows it only to a step."""
+        return float(self.facts.get("duration_s", self.steps / fps))
+
     def frames_file(self, size: Size = SMALL) -> str:
         return f"frames/{self.video_key}-{size_name(size)}.arrow"
 
@@ -248,6 +252,7 @@ def _facts(recording: Recording, timing: Timing, aligned: AlignedGaze) -> dict[s
         "dropped": dict(dropped),
         "steps_with_gaze": len(aligned.step),
         "gaze_hz": None if gaze.fixation_centres else _usual_rate(gaze.times_of_busiest_observer()),
+        "duration_s": timing.duration_s,
         "video_fps": None if frames is None else len(frames) / timing.duration_s,
         "remarks": [*timing.mismatches, *recording.remarks],
     }

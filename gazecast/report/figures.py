@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import cycle
 
@@ -17,7 +17,7 @@ from matplotlib.patches import Patch
 
 from gazecast.core.results import Curve
 
-_BASELINES = ("center", "prior", "last-gaze", "hold", "majority")
+_BASELINES = ("center", "prior", "last-gaze", "hold", "majority", "perfectly calibrated")
 _GREYS = {"background": (0.88, 0.88, 0.88), "not coded": (1.0, 1.0, 1.0)}
 _STYLE = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
 
@@ -97,12 +97,17 @@ def _address(media_type: str, content: bytes) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
-def timeline_image(timelines: Mapping[str, np.ndarray], start_s: float, fps: float) -> np.ndarray:
-    """A strip for each timeline, which names a class at each step. Past 18 classes, colours repeat."""
-    names, numbers = np.unique(list(timelines.values()), return_inverse=True)
+def class_colours(names: Iterable[str]) -> np.ndarray:
+    """RGB in 0-1. Past 18 classes, colours repeat."""
     tab20 = matplotlib.color_sequences["tab20"]
     palette = cycle([*tab20[:14:2], *tab20[16::2], *tab20[1:14:2], *tab20[17::2]])  # without its greys
-    colours = np.array([_GREYS.get(name) or next(palette) for name in names])
+    return np.array([_GREYS.get(name) or next(palette) for name in names])
+
+
+def timeline_image(timelines: Mapping[str, np.ndarray], start_s: float, fps: float) -> np.ndarray:
+    """A strip for each timeline, which names a class at each step."""
+    names, numbers = np.unique(list(timelines.values()), return_inverse=True)
+    colours = class_colours(names)
     with _axes(9, 1.2 + 0.3 * len(timelines) + 0.2 * -(-len(names) // 6)) as (figure, axes):
         for row, own in enumerate(numbers):
             extent = (start_s, start_s + len(own) / fps, row + 0.4, row - 0.4)

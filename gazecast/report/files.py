@@ -46,16 +46,16 @@ def publish(result: Result, outputs: Outputs, stem: str = "report") -> str:
 
 
 def html(result: Result) -> str:
+    helpers = {"cell_text": cell_text, "curve_address": curve_address, "picture_address": picture_address}
+    return rendered("page.html", result=result, version=__version__, **helpers)
+
+
+def rendered(template: str, **values: object) -> str:
     templates = Environment(
         loader=PackageLoader("gazecast.report", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    return templates.get_template("page.html").render(
-        result=result,
-        version=__version__,
-        cell_text=cell_text,
-        curve_address=curve_address,
-        picture_address=picture_address,
-    )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return templates.get_template(template).render(values)
 
 
 def latex(table: Table) -> str:

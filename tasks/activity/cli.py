@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Exit, Option
 
 from gazecast.cli import options
 from gazecast.cli.train import train_and_show
@@ -56,18 +56,27 @@ def activity(
 
 def label(
     run: options.RunArgument,
-    video: options.VideoArgument,
+    data: Annotated[str, Argument(metavar="DATA", help="A video, a tracker's recording, a folder of them or a store.")],
     out: options.OutFolder,
-    gaze: Annotated[Path | None, Option(metavar="FILE", help="The tracker's gaze, for the arm true.")] = None,
-    overlay: options.Overlay = True,
+    format: Annotated[
+        str, Option("--format", metavar="KIND", help="csv; or eaf for ELAN or boris for BORIS, beside the CSV.")
+    ] = "csv",
+    gaze: Annotated[Path | None, Option(metavar="FILE", help="A video's gaze, if that does not lie beside it.")] = None,
+    overlay: Annotated[bool, Option("--overlay/--no-overlay", help="Draw gaze and labels on each video.")] = True,
+    json_path: options.Json = None,
+    assignments: options.Set = None,
 ) -> None:
-    """Write a timeline of the activities in any video."""
+    """Label recordings with a trained run, and write a page on which to review them."""
     from gazecast import api
-    from gazecast.core.errors import GazecastError
-    from gazecast.core.runs import Run
     from gazecast.report.terminal import say
 
-    if (task := Run(run).description.task) in ("gaze", "ablation"):
-        raise GazecastError(f"{run} was trained for {task}, not for activity")
-    for path in api.predict(run, video, out, gaze=gaze, overlay=overlay):
-        say(f"Wrote {path}")
+    show, settings = options.shower(json_path, "label"), options.settings_from({}, assignments)
+    try:
+        result = api.label(run, data, out, format=format, gaze=gaze, overlay=overlay, settings=settings)
+    except KeyboardInterrupt:
+        say("Stopped early; the same command goes on from here.")
+        raise Exit(130) from None
+    show(result)
+    say(f"{out} has the labels and the time budget. To review them, open {result.facts['files'][-1]}")
+    if result.facts["failed"]:
+        raise Exit(1)

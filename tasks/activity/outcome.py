@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from gazecast.core.runs import Run
 from gazecast.data.labels import Tier
@@ -21,11 +22,15 @@ class Outcome:
     tiers: list[Tier]
     recognitions: list[Recognition]  # by tier, then any of each tier's next action; none of a gaze head alone
     gaze_scores: Scores | None
+    is_own_data: bool
+    earlier_stages: list[dict[str, Any]]  # their scores on the same split
+    first_head: int = 0  # the run's number for the first of `tiers`
 
     def of_tier(self, name: str) -> "Outcome":
         """With only that tier, and its next action."""
         number = [tier.name for tier in self.tiers].index(name)
-        return replace(self, tiers=[self.tiers[number]], recognitions=self.recognitions[number :: len(self.tiers)])
+        recognitions = self.recognitions[number :: len(self.tiers)]
+        return replace(self, tiers=[self.tiers[number]], recognitions=recognitions, first_head=number)
 
 
 Outcomes = Mapping[str, Sequence[Sequence[Outcome]]]  # by arm, then seed, then fold

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from gazecast.core.distributed import ProcessGroup
 from gazecast.core.errors import GazecastError
 from gazecast.core.results import Result
-from gazecast.core.runs import WEIGHTS, Run
+from gazecast.core.runs import BEFORE_REFIT, LESSONS, WEIGHTS, Run
 from gazecast.core.settings import updated
 from gazecast.core.storage import Address, key_of
 from gazecast.data.batches import SplitReader
@@ -21,6 +21,7 @@ from gazecast.data.saved_split import SavedSplit
 from gazecast.data.splits import Split
 from gazecast.data.store import Store
 from gazecast.evaluation.activity import Recognition
+from gazecast.evaluation.confidence import checked_bouts, fitted_calibration
 from gazecast.evaluation.evaluator import Evaluator
 from gazecast.evaluation.fitting import fit_baselines
 from gazecast.evaluation.scoring import Scores
@@ -35,6 +36,8 @@ from tasks.activity.anticipated import AnticipatedGaze, CrossFitted, check_gaze_
 from tasks.activity.choices import has_labelled_video, resolved, suited_defaults, unused_settings
 from tasks.activity.clips import span_of
 from tasks.activity.examples import median_gaze
+from tasks.activity.lessons import Lessons
+from tasks.activity.minutes_coded import coded_minutes, earlier_stages
 from tasks.activity.objectives import ClipObjective, SequenceObjective, gaze_head_of
 from tasks.activity.outcome import Outcome
 from tasks.activity.probabilities import save_probabilities, saved_recognitions
@@ -43,7 +46,7 @@ from tasks.activity.requirements import learnable_tiers, require_gaze, require_s
 from tasks.activity.sequences import SequenceSource
 from tasks.activity.settings import ArmSettings
 from tasks.activity.tables import activity_result
-from tasks.activity.timeline import label_video
+from tasks.activity.trust import save_familiarity
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,11 @@ class Classifier(ModelRecipe[ArmSettings]):
         """A run keeps the classes that it began with."""
         split, background = self.usable(job.settings, job.split), job.settings.activity.background
         if not job.run.exists():
-            return learnable_tiers(tiers_of(split, background), split)
+            tiers = learnable_tiers(tiers_of(split, background), split)
+            if not job.settings.activity.refits:
+                return tiers
+            in_refit = {tier.name: tier for tier in tiers_of(split.with_validation_as_training(), background)}
+            return tiers_of(split, background, {tier.name: in_refit[tier.name].learnt for tier in tiers})
         learnt = {tier: classes for tier, classes in job.run.description["classes"].items() if not is_next(tier)}
         return tiers_of(split, background, learnt)
 
@@ -124,9 +131,9 @@ class Classifier(ModelRecipe[ArmSettings]):
     def start(self, job: Job[ArmSettings]) -> dict[str, Any]:
         if job.settings.activity.gaze == "anticipated":
             copy_gaze_run(self._gaze_runs(job.settings)[0], job.run)
-        classes = {tier.name: tier.classes[: tier.trained] for tier in self.heads(job)}
+        job.run.outputs.write(LESSONS, self._lessons(job).model_dump_json())
         facts: dict[str, Any] = {
-            "classes": classes,
+            "classes": {tier.name: tier.learnt for tier in self.heads(job)},
             "has_video": has_labelled_video(job.store),
             "backbone": self._backbone(job),
         }
@@ -138,12 +145,16 @@ class Classifier(ModelRecipe[ArmSettings]):
         return self._network(job, sum(tier.trained for tier in self.heads(job)))
 
     def initial_weights(self, job: Job[ArmSettings], network: nn.Module, earlier: Run) -> Mapping[str, Tensor]:
+        file = BEFORE_REFIT if self._lessons(job).is_refit_set_aside else WEIGHTS
+        return self._carried_over(job, network, earlier, file)
+
+    def _carried_over(self, job: Job[ArmSettings], network: nn.Module, earlier: Run, file: str) -> dict[str, Tensor]:
         """What was learnt of a class goes to the class of that name, wherever it now stands."""
         tiers, learnt = self.heads(job), earlier.description["classes"]
         is_one_tier = len(tiers) == len(learnt) == 1
         old = [("" if is_one_tier else tier, name) for tier, names in learnt.items() for name in names]
-        new = [("" if is_one_tier else tier.name, name) for tier in tiers for name in tier.classes[: tier.trained]]
-        weights, own = earlier.load_tensors(WEIGHTS), network.state_dict()
+        new = [("" if is_one_tier else tier.name, name) for tier in tiers for name in tier.learnt]
+        weights, own = earlier.load_tensors(file), network.state_dict()
         # The weights that belong to classes are those whose length follows their number.
         with torch.random.fork_rng(devices=[]):
             wider = self._network(job, len(new) + 1)
@@ -152,7 +163,7 @@ class Classifier(ModelRecipe[ArmSettings]):
                 moved = own[key].clone()
                 for number, name in enumerate(new):
                     if name in old:
-                        moved[number] = weights[key][old.index(name)]
+                        moved[number] = weights[key][old.index(name)].to(moved.device)
                 weights[key] = moved
         is_other_arm = self.settings_of(earlier).activity.gaze != job.settings.activity.gaze
         return fitting_weights(network, weights, earlier, may_skip=is_other_arm)
@@ -180,17 +191,30 @@ class Classifier(ModelRecipe[ArmSettings]):
         return SequenceObjective(job.settings, model, source, tiers)
 
     def refit(self, job: Job[ArmSettings], objective: Objective, group: ProcessGroup) -> Objective | None:
-        """First the validation split chooses the decoding. A gaze head still needs it afterwards, for calibration."""
+        """First the validation split chooses the decoding and calibrates. A gaze head still needs it afterwards."""
         activity, split = job.settings.activity, self.usable(job.settings, job.split)
-        if not isinstance(objective, SequenceObjective) or activity.heads == "gaze":
+        if activity.heads == "gaze":
             return None
-        costs_s = Recogniser(job.run, split, group).best_switch_costs_s(self.tiers(job))
-        group.barrier()
-        if group.is_leader:
-            job.run.describe(switch_costs_s=costs_s)
-        group.barrier()
-        if not activity.refits or not split.has_validation:
+        recogniser, tiers = Recogniser(job.run, split, group), self.tiers(job)
+        if isinstance(objective, SequenceObjective):
+            _describe(job.run, group, switch_costs_s=recogniser.best_switch_costs_s(tiers))
+        calibrations = []
+        if self._lessons(job).is_validation_new(split):
+            pairs = zip(recogniser.recognise("val"), tiers, strict=False)
+            calibrations = [fitted_calibration(checked_bouts(*pair, split, "val", None)) for pair in pairs]
+        refits = activity.refits and split.has_validation
+        minutes = {"train": coded_minutes(tiers, split, "train")}
+        minutes["all"] = minutes["train"] + (coded_minutes(tiers, split, "val") if refits else 0)
+        if group.is_leader and job.run.description["has_video"]:
+            save_familiarity(job.run, recogniser.source)
+        if group.is_leader and refits:
+            job.run.outputs.write(BEFORE_REFIT, job.run.folder.read(WEIGHTS))
+        _describe(job.run, group, calibrations=calibrations, coded_minutes=minutes)
+        if not refits or not isinstance(objective, SequenceObjective):
             return None
+        # If the earlier run has gone since, this refit learns the same steps anew.
+        if self._lessons(job).is_refit_set_aside and Run(str(job.settings.train.init)).exists():
+            self._add_earlier_refit(job, objective.network)
         whole = replace(job, split=job.split.with_validation_as_training())
         source = objective.source.on(self.usable(job.settings, whole.split))
         return SequenceObjective(job.settings, objective.network, source, self.heads(whole))
@@ -200,7 +224,10 @@ class Classifier(ModelRecipe[ArmSettings]):
             return
         recogniser = Recogniser(job.run, self.usable(job.settings, job.split), group)
         recognitions = recogniser.recognise("test")
+        stages = earlier_stages(job.run, self.usable(job.settings, job.split), group)
+        group.barrier()
         if group.is_leader:
+            job.run.describe(earlier_stages={"key": self._key(job), "rows": stages})
             save_probabilities(job.run, self._key(job), recognitions, self.tiers(job), job.store)
             job.run.describe(gflop_per_s=recogniser.gflop_per_s())
             if job.run.folder.exists("scores.json"):  # of format 1, and now out of date
@@ -219,7 +246,9 @@ class Classifier(ModelRecipe[ArmSettings]):
             require_gaze(split, (role,))
         recognitions = [] if activity.heads == "gaze" else self._recognitions(job, split, role, group)
         gaze_scores = None if activity.heads == "activity" else self._gaze_scores(job, split, role, group)
-        return Outcome(job.run, job.settings, split, tiers, recognitions, gaze_scores)
+        saved = job.run.description["earlier_stages"]
+        stages = saved["rows"] if saved and saved["key"] == self._key(job) else []
+        return Outcome(job.run, job.settings, split, tiers, recognitions, gaze_scores, job.is_own_data, stages)
 
     def score(self, job: Job[ArmSettings], role: str, group: ProcessGroup) -> Result:
         return activity_result({str(job.settings.activity.gaze): [[self.outcome(job, role, group)]]}, role)
@@ -231,7 +260,27 @@ class Classifier(ModelRecipe[ArmSettings]):
     def predict(self, run: Run, video: Path, out: Address, **options: Any) -> list[Path]:
         if others := sorted(options.keys() - {"gaze_file", "overlay"}):
             raise GazecastError(f"{run} labels activities, so {others[0]} would have no effect")
-        return label_video(run, self.settings_of(run), video, out, **options)
+        return list(map(Path, self.label(run, video, out, **options).facts["files"]))
+
+    def label(self, run: Run, data: Address, out: Address, **options: Any) -> Result:
+        from tasks.activity.labelling import label
+
+        return label(run, self.settings_of(run), data, out, **options)
+
+    def _lessons(self, job: Job[ArmSettings]) -> Lessons:
+        if job.run.exists():
+            return Lessons.of_run(job.run)
+        earlier = self.earlier_model(job.settings) if job.settings.train.init else None
+        return Lessons.of_new_run(self.usable(job.settings, job.split), job.settings.activity.refits, earlier)
+
+    @torch.no_grad()
+    def _add_earlier_refit(self, job: Job[ArmSettings], network: nn.Module) -> None:
+        """What it changed in the weights, which this run has started without."""
+        earlier = self.earlier_model(job.settings)
+        before, after = (self._carried_over(job, network, earlier, file) for file in (BEFORE_REFIT, WEIGHTS))
+        for name, parameter in network.named_parameters():
+            if name in after:
+                parameter.add_((after[name] - before[name]).to(parameter.device))
 
     def _network(self, job: Job[ArmSettings], classes: int) -> Network:
         channels = (self._backbone(job) or {}).get("channels")
@@ -273,3 +322,11 @@ class Classifier(ModelRecipe[ArmSettings]):
         head = gaze_head_of(recogniser.network, recogniser.source, baselines.log_prior, baselines.horizon)
         predictor = evaluator.calibrated(head) + Predictor.of({"prior": baselines.prior})
         return evaluator.score(predictor, evaluator.windows(role))
+
+
+def _describe(run: Run, group: ProcessGroup, **facts: Any) -> None:
+    """So that every rank reads the same before and after."""
+    group.barrier()
+    if group.is_leader:
+        run.describe(**facts)
+    group.barrier()

@@ -20,6 +20,7 @@ from gazecast.evaluation.scoring import Scores
 from gazecast.evaluation.summary import tabulate
 from gazecast.report.figures import matrix_image, timeline_image
 from gazecast.training.logs import HISTORY
+from tasks.activity.agreement import add_agreement
 from tasks.activity.ahead import add_next_actions
 from tasks.activity.differences import difference_rows, unit_of
 from tasks.activity.outcome import Outcome, Outcomes, by_tier
@@ -56,7 +57,7 @@ def activity_result(outcomes: Outcomes, role: str) -> Result:
         unit = unit_of([shard for fold in folds for shard in fold.split.shards_in(role) if shard.has_labels])
         spread = f"95% intervals resample {unit}s" if unit else "too few recordings for intervals"
         result.more_tables.append(Table(f"Differences between arms; {spread}", _DIFFERENCES, differences))
-    result.notes += _notes(outcomes, role)
+    result.notes[:0] = _notes(outcomes, role)
     if "anticipated" in outcomes and (gains := outcomes["anticipated"][0][0].run.description["map_gain_bits"]):
         result.facts["map_gain_bits"] = gains
         if None not in gains.values():
@@ -88,7 +89,15 @@ def _add_tier(result: Result, outcomes: Outcomes, role: str, suffix: str) -> lis
     if folds[0].settings.activity.ahead_s:
         add_next_actions(result, outcomes, role, suffix)
     _add_classes(result, totals, classes, suffix)
+    for arm in _arms_that_label(outcomes):
+        add_agreement(result, outcomes[arm][0], totals[arm][0], classes, arm + suffix, role)
     return difference_rows(by_arm, suffix)
+
+
+def _arms_that_label(outcomes: Outcomes) -> list[str]:
+    """The first to be trained that needs no tracker, and the one that does."""
+    arms = [arm for arm in ("joint", "anticipated", "fixed", "center", "none") if arm in outcomes][:1]
+    return [arm for arm in (*arms, "true") if arm in outcomes and outcomes[arm][0][0].recognitions]
 
 
 def _tallies(outcome: Outcome, role: str, classes: list[str]) -> Iterator[tuple[Shard, Tally]]:

@@ -13,7 +13,7 @@ PASSED_OVER = {
     "b_gaze.csv": ("time_s,x,y", "name it NAME.gaze.csv"),
     "looks.tsv": ("t\tu\tv", "columns.yaml"),
     "wide.csv": ("\0t\0,\0u", "not UTF-8"),
-    "study.boris": ("{}", "export its aggregated events"),
+    "study.boris": ("{}", "it lacks 'observations'"),
     "coding.xls": ("", "save it as .xlsx"),
     "cut.xlsx": ("PK", "damaged"),
     "cut.eaf": ("<ANNOTATION", "cannot be read as an ELAN file"),

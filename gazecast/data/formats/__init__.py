@@ -222,4 +222,4 @@ def _read(source: Source, row: SheetRow, label_file: LabelFile | None, options: 
         if label_file and label_file.split:
             recording = replace(recording, split=label_file.split)
         recording = row.apply(recording)
-    return labels.with_labels(recording, label_file, options) if label_file else recording
+    return labels.with_labels(recording, label_file, options, row.is_checked) if label_file else recording

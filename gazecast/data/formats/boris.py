@@ -25,6 +25,7 @@ _PLAYER_ROW = re.compile(r'"?Player #(\d+)"?[\t,;]"?([^\t"]*?)"?[\t,;]*$')
 _OFFSET_ROW = re.compile(r'"?Time offset \(s\)"?(?:,"?(-?[\d.]+)|[\t;,]"?(-?[\d.,]+))')
 
 Players = list[list[str]]  # the files that each player shows, one after the other
+State = tuple[float, float, tuple[str, ...]]  # its start, its end, and its behaviour with any modifiers
 
 
 def is_boris_header(keys: Set[str]) -> bool:
@@ -55,13 +56,23 @@ def read_boris(
     players = _players(table)
     player = next((number for number, files in enumerate(players) if any(map(is_meant, files))), 0)
     place = next((place for place, file in enumerate(players[player]) if is_meant(file)), None)
-    start_s, end_s = _stretch_of(video, table, players[player], player, place)
+    stretch = _stretch_of(video, table, players[player], player, place)
     offset_s = _offset_s(table)
 
     if "subject" in table:
         subjects = table.text("subject")
         table = table.where(np.array(subjects) == picked(path, "subject", subject, sorted(set(subjects))))
-    events, points = _events(table)
+    spans, remarks = coding_within(path, *_events(table), offset_s, stretch)
+    if player:
+        remarks += (f"BORIS does not export the offset of player {player + 1}, which was taken as 0",)
+    return Coding(spans, remarks)
+
+
+def coding_within(
+    path: Path, events: list[State], points: int, offset_s: float, stretch: tuple[float, float]
+) -> Coding:
+    """Timed from the start of the `stretch` of an observation for which a video plays."""
+    start_s, end_s = stretch
     spans = checked_spans(
         path,
         (
@@ -81,8 +92,6 @@ def read_boris(
         remarks.append(f"left out {early} event(s) that end before the video starts")
     if tiers := sorted({span.tier for span in inside} - {""}):
         remarks.append(f"modifiers were read as further tiers: {', '.join(tiers)}")
-    if player:
-        remarks.append(f"BORIS does not export the offset of player {player + 1}, which was taken as 0")
     return Coding(inside, tuple(remarks))
 
 
@@ -98,8 +107,8 @@ def _observations(table: TextTable) -> dict[str, TextTable]:
     return {name: table.where(codes == code) for code, name in enumerate(names)}
 
 
-def _events(table: TextTable) -> tuple[list[tuple[float, float, tuple[str, ...]]], int]:
-    """The states, each with its start, its end and its labels, and the number of point events."""
+def _events(table: TextTable) -> tuple[list[State], int]:
+    """The states, and the number of point events."""
     kind = "status" if "status" in table else "behavior_type"
     points = table.holds(kind, "point") if kind in table else np.zeros(len(table), bool)
     table = table.where(~points)

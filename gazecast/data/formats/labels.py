@@ -11,23 +11,25 @@ from pathlib import Path
 
 from gazecast.core.errors import GazecastError, listed
 from gazecast.core.outputs import is_output
+from gazecast.data import drafts
 from gazecast.data.files import parsing, read_text
-from gazecast.data.formats import boris, elan, elan_text
+from gazecast.data.formats import boris, boris_project, elan, elan_text
 from gazecast.data.formats.description import OWN_FILE, LabelTable, found_in, label_table, own_keys, require_columns
 from gazecast.data.formats.frame_labels import is_frame_labels, read_frame_labels, split_lists
 from gazecast.data.formats.gtea_text import is_gtea_text, read_gtea_text
 from gazecast.data.formats.label_tables import label_header, read_label_table, references_in
 from gazecast.data.formats.references import References, video_stems
+from gazecast.data.formats.sheet import SheetRow, sheet_rows
 from gazecast.data.formats.source import Options, Source
 from gazecast.data.formats.spans import Coding, picked
-from gazecast.data.formats.tree import Tree, only
+from gazecast.data.formats.tree import Tree, name_key, only
 from gazecast.data.recording import Recording
 from gazecast.data.tables import SHEET_COLUMN, header_of
 from gazecast.data.workbooks import is_workbook
 
 OPTIONS = ("tier", "observation", "subject", "label_fps")
 _SUFFIXES = (".labels.csv", ".labels.tsv", ".labels.txt", ".labels.eaf", ".eaf")
-_LABELS_ENDING = re.compile(r"\.labels$", re.IGNORECASE)
+_LABELS_ENDING = re.compile(r"\.(labels|timeline)$", re.IGNORECASE)
 
 
 class Kind(IntEnum):
@@ -39,6 +41,7 @@ class Kind(IntEnum):
     ELAN_TEXT = 4
     FRAMES = 5
     GTEA_TEXT = 6
+    BORIS_PROJECT = 7
 
 
 @dataclass(frozen=True)
@@ -54,25 +57,43 @@ class LabelFile:
 def label_files(tree: Tree, sources: list[Source], options: Options) -> tuple[list[LabelFile | None], list[str]]:
     """For each recording, the file named after it or its video, else one that names it. Also remarks."""
     description, references = label_table(tree, options), References(tree, sources)
-    named = [_named_for(tree, source) for source in sources]
+    rows = sheet_rows(tree, {name_key(source.name) for source in sources})
+
+    def counts(file: LabelFile, source: Source) -> bool:
+        """A draft that nobody has touched gives way to any other file."""
+        if rows.get(name_key(source.name), SheetRow()).is_checked or not _is_uncorrected(file, source, options):
+            return True
+        if not is_output(file.path):
+            tree.pass_over(file.path, drafts.UNCORRECTED)
+        return False
+
+    named = []
+    for source in sources:
+        files_named = (
+            LabelFile(path, _kind_of(path, description) or Kind.TABLE, description) for path in _named_for(tree, source)
+        )
+        named.append(only([file.path for file in files_named if counts(file, source)]))
     are_named = set(named)
-    elan_files = [path for path, _ in tree.matching(r".+\.eaf") if path not in tree.claimed]
+    editors_files = [path for path, _ in tree.matching(r".+\.(eaf|boris)") if path not in tree.claimed]
     candidates: dict[int, list[LabelFile]] = defaultdict(list)
     own_files, remarks = {}, []
-    for path in dict.fromkeys([*filter(None, named), *elan_files, *tree.spare_tables()]):
+    for path in dict.fromkeys([*filter(None, named), *editors_files, *tree.spare_tables()]):
         kind = _kind_of(path, description)
         if path in are_named:
             own_files[path] = LabelFile(path, kind or Kind.TABLE, description)
-        if kind is None or is_output(path) or (path in are_named and kind != Kind.BORIS):
+        if kind is None or (path in are_named and kind != Kind.BORIS):
+            continue
+        if is_output(path) and not drafts.marks_in(path):
             continue
         try:
             files, absent = _recordings_labelled(LabelFile(path, kind, description), references, options)
         except GazecastError as error:
-            if path not in are_named:  # else it fails when its recording is read
+            if path not in are_named and not is_output(path):  # else it fails when its recording is read
                 tree.pass_over(path, str(error).removeprefix(f"{path}: "))
             continue
         for index, file in files.items():
-            candidates[index].append(file)
+            if counts(file, sources[index]):
+                candidates[index].append(file)
         if absent:
             remarks.append(
                 f"{tree.name_of(path)} also labels {listed(absent)}, matching no recording here, or several."
@@ -86,17 +107,33 @@ def label_files(tree: Tree, sources: list[Source], options: Options) -> tuple[li
     return _with_splits(tree, options, references, chosen), remarks
 
 
-def with_labels(recording: Recording, file: LabelFile, options: Options) -> Recording:
+def with_labels(recording: Recording, file: LabelFile, options: Options, is_checked: bool = False) -> Recording:
     """The recording with the file's segments in place of its own."""
+    spans, remarks = _segments(file, recording, options)
+    if any(span.label for span in recording.segments):
+        remarks += (f"{file.path.name} replaces its own {len(recording.segments)} segment(s)",)
+    recording = replace(recording, segments=spans, codes_gaps=True, remarks=recording.remarks + remarks)
+    marks = drafts.marks_in(file.path)
+    return drafts.as_far_as_corrected(recording, marks, is_checked) if marks else recording
+
+
+def _segments(file: LabelFile, recording: Recording, options: Options) -> Coding:
     with parsing(file.path, "labels"):
         spans, remarks = _read(file, recording, options)
+    if drafts.marks_in(file.path):
+        spans = drafts.without_comments(spans)
     tiers = sorted({span.tier for span in spans})
     if "tier" in options and any(tiers):
         tier = picked(file.path, "tier", options["tier"], list(filter(None, tiers)))
         spans = tuple(span._replace(tier="") for span in spans if span.tier == tier)
-    if any(span.label for span in recording.segments):
-        remarks += (f"{file.path.name} replaces its own {len(recording.segments)} segment(s)",)
-    return replace(recording, segments=spans, codes_gaps=True, remarks=recording.remarks + remarks)
+    return Coding(spans, remarks)
+
+
+def _is_uncorrected(file: LabelFile, source: Source, options: Options) -> bool:
+    with suppress(GazecastError):  # it fails when its recording is read
+        if marks := drafts.marks_in(file.path):
+            return all(drafts.unchanged(_segments(file, Recording(source.name), options).spans, marks))
+    return False
 
 
 def _read(file: LabelFile, recording: Recording, options: Options) -> Coding:
@@ -105,6 +142,9 @@ def _read(file: LabelFile, recording: Recording, options: Options) -> Coding:
         case Kind.BORIS:
             video = recording.video or Path(f"{recording.name}.mp4")
             return boris.read_boris(path, video, options.get("observation"), options.get("subject"), file.references)
+        case Kind.BORIS_PROJECT:
+            observation, subject = options.get("observation"), options.get("subject")
+            return boris_project.read_boris_project(path, observation, subject, file.references)
         case Kind.ELAN:
             return elan.read_elan(path, options.get("tier"))
         case Kind.ELAN_TEXT:
@@ -116,15 +156,17 @@ def _read(file: LabelFile, recording: Recording, options: Options) -> Coding:
     return read_label_table(path, file.description, recording, _label_fps(options), file.column, file.references)
 
 
-def _named_for(tree: Tree, source: Source) -> Path | None:
+def _named_for(tree: Tree, source: Source) -> list[Path]:
     own = {tree.root / source.name, source.files[0].with_name(Path(source.name).name)}
     stems = own | set(video_stems(source))
-    return only(sorted({file for stem in stems for suffix in _SUFFIXES if (file := tree.at(Path(f"{stem}{suffix}")))}))
+    return sorted({file for stem in stems for suffix in _SUFFIXES if (file := tree.at(Path(f"{stem}{suffix}")))})
 
 
 def _kind_of(path: Path, description: LabelTable) -> Kind | None:
     if path.suffix.lower() == ".eaf":
         return Kind.ELAN
+    if path.suffix.lower() == ".boris":
+        return Kind.BORIS_PROJECT
     header = header_of(path, boris.is_boris_header)
     if header and not (found_in(header, description.recording) and label_header(path, description)):
         return Kind.BORIS
@@ -154,7 +196,7 @@ def _recordings_labelled(
                 names_of[index].append(name)
         if names_of:
             files = {index: replace(file, column=column, references=tuple(own)) for index, own in names_of.items()}
-            is_for_many = file.kind in (Kind.TABLE, Kind.BORIS)
+            is_for_many = file.kind in (Kind.TABLE, Kind.BORIS, Kind.BORIS_PROJECT)
             return files, [name for name, indices in meant.items() if not indices and is_for_many]
     if own:
         return dict.fromkeys(own, file), []
@@ -169,6 +211,8 @@ def _names_in(file: LabelFile) -> dict[str, list[str]]:
     with parsing(file.path, "labels"):
         if file.kind == Kind.BORIS:
             return {"": boris.videos_coded_in(file.path)}
+        if file.kind == Kind.BORIS_PROJECT:
+            return {"": boris_project.media_of_project(file.path)}
         if file.kind == Kind.ELAN:
             return {"": elan.videos_of(file.path)}
         columns = references_in(file.path, file.description) if file.kind == Kind.TABLE else {}

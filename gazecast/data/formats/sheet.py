@@ -14,8 +14,9 @@ from gazecast.data.tables import TextTable, read_table
 
 SHEET = "recordings.csv"
 _SPLIT_SPELLINGS = {"training": "train", "validation": "val", "testing": "test"}
+_YES, _NO = ("yes", "y", "true", "x", "1"), ("", "no", "n", "false", "0")
 _FOREVER_S = 1e9
-_TEXT = ("subject", "task", "split", "note", "video_file")
+_TEXT = ("subject", "task", "split", "note", "video_file", "checked")
 _NUMBERS = (
     "fov_x_deg",
     "fov_y_deg",
@@ -48,6 +49,11 @@ class SheetRow:
     fps: float = 0  # of frame numbers without a video, and of a folder of frames
     coded_from_s: float | None = None
     coded_to_s: float | None = None
+    checked: str = ""  # whether a person has checked all of a model's labels
+
+    @property
+    def is_checked(self) -> bool:
+        return self.checked.lower() in _YES
 
     def apply(self, recording: Recording) -> Recording:
         return replace(
@@ -131,6 +137,8 @@ def _read_rows(path: Path) -> dict[str, SheetRow]:
         split = split_named(row.split)
         if split not in ("", *SPLITS):
             raise GazecastError(f"{path}: the split of {name} is {row.split!r}; use train, val or test")
+        if row.checked.lower() not in (*_YES, *_NO):
+            raise GazecastError(f"{path}: checked is {row.checked!r} for {name}; use yes or no")
         if (row.fov_x_deg or row.fov_y_deg) and not (0 < row.fov_x_deg < 180 and 0 < row.fov_y_deg < 180):
             raise GazecastError(f"{path}: {name} needs both fov_x_deg and fov_y_deg, between 0 and 180")
         if not 0 <= min(row.width_px, row.height_px, row.fps) <= max(row.width_px, row.height_px, row.fps) < 1e6:

@@ -19,7 +19,6 @@ _REASON_BY_SUFFIX = {
     ".edf": "if it is EyeLink's, convert it with edf2asc",
     ".idf": "SMI's binary gaze; export it from BeGaze",
     ".vrs": "a Project Aria recording; import it with glassesTools",
-    ".boris": "a BORIS project; export its aggregated events",
     ".gz": "compressed, and no gaze of Tobii Glasses that is in use; unpack it",
     ".zip": "an archive; unpack it",
     **dict.fromkeys((".xls", ".ods"), _OLD_WORKBOOK),
