@@ -11,16 +11,16 @@ from PIL import Image, ImageDraw, ImageFont
 _OWN_FONT = str(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"))
 _SHADE = 0.25  # of the picture's light, which is left behind the text
 _MOST_LINES = 3
+_CLOCK_SIZES = 6  # the width that is left for the time, in font sizes
 
 
 def draw_caption(frame: np.ndarray, time: str, text: str) -> None:
-    """The text at the top left, and the time at the bottom left."""
-    height, width = frame.shape[:2]
-    size = max(14, round(max(height, width) / 36))
+    """The text at the top left and the time at the top right, clear of a player's controls."""
+    size = max(14, round(max(frame.shape[:2]) / 36))
+    clock = _rendered.__wrapped__(time, size, frame.shape[1])  # no two frames have the same, so it is not kept
+    _draw(frame[:, -clock.shape[1] :], clock)
     if text:
-        _draw(frame, _rendered(text, size, width))
-    clock = _rendered.__wrapped__(time, round(0.8 * size), width)
-    _draw(frame[-len(clock) :], clock)
+        _draw(frame, _rendered(text, size, frame.shape[1] - _CLOCK_SIZES * size))
 
 
 def _draw(frame: np.ndarray, ink: np.ndarray) -> None:
