@@ -4,14 +4,20 @@ import runpy
 import shlex
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from gazecast import cli
+from gazecast.data.demo import files
 from tests import tiny
 
-QUICK = tiny.flags(tiny.TRAIN | {"activity.width": 4})
+QUICKER = {
+    "activity": tiny.flags(tiny.TRAIN | {"activity.width": 4}),
+    "inspect": ["--fps=1"],
+    "label": ["--no-overlay"],
+}
 
 
 def correct(path):
@@ -23,6 +29,7 @@ def test_the_commands_of_the_tutorial(tmp_path, monkeypatch):
     page = (Path(__file__).parents[1] / "docs/tutorial.md").read_text()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(cli, "_set_up_process", lambda: None)  # they share the test's process
+    monkeypatch.setattr(files, "write_demo", partial(files.write_demo, seconds=3))
     for line in "".join(re.findall(r"```bash\n(.*?)```", page, re.DOTALL)).splitlines():
         program, *words = shlex.split(line)
         if program == "cp":
@@ -30,7 +37,7 @@ def test_the_commands_of_the_tutorial(tmp_path, monkeypatch):
             shutil.copy(*words)
             continue
         module, words = (words[1], words[2:]) if program == "python" else (program, words)
-        monkeypatch.setattr(sys, "argv", [module, *words, *(QUICK if words[0] == "activity" else ())])
+        monkeypatch.setattr(sys, "argv", [module, *words, *QUICKER.get(words[0], ())])
         with pytest.raises(SystemExit) as ended:
             runpy.run_module(module, run_name="__main__")
         assert not ended.value.code, line

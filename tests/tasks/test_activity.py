@@ -119,7 +119,19 @@ def test_labelling_a_video_gives_the_timeline_of_evaluation(arm, compared, scene
     first = (tmp_path / "timeline.csv").read_text().splitlines()[1].split(",")
     steps = slice(round(12 * float(first[0])), round(12 * float(first[1])))
     chosen = saved["steps/0"][steps, saved["timeline/0"][steps.start]]
-    assert float(first[4]) == pytest.approx(chosen.mean().item(), abs=1e-3)
+    evidence = torch.tensor([chosen.mean().logit(0.01), np.log(len(chosen) / 12), 1])
+    confidence = (evidence.float() @ torch.tensor(run.description["calibrations"][0])).sigmoid().clamp(0.01, 0.99)
+    assert float(first[4]) == pytest.approx(confidence.item(), abs=1e-3)
+
+
+def test_each_recording_is_labelled_with_its_own_gaze_where_it_has_any(compared, scene, tmp_path):
+    (tmp_path / "data").mkdir()
+    for name in ("sim01-dim.mp4", "sim01-dim.gaze.csv", "sim02-dim.mp4"):
+        shutil.copy(scene / name, tmp_path / "data")
+    result = gazecast.label(compared, tmp_path / "data", tmp_path / "all", overlay=False)
+    assert {row["name"]: row["arm"] for row in result.rows} == {"sim01-dim": "true", "sim02-dim": "anticipated"}
+    result = gazecast.label(compared.child("true"), tmp_path / "data", tmp_path / "true", overlay=False)
+    assert "has none that is valid" in result.facts["failed"]["sim02-dim"]
 
 
 def test_joint_training_reports_both_tasks_and_chooses_its_weights_as_training_apart_does(scene, tmp_path):

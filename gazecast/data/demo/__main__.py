@@ -7,13 +7,13 @@ import typer
 
 from gazecast.data.demo.files import write_demo
 
-_SUBJECTS, _SECONDS = 4, 20
+_SUBJECTS = 4
 
 
 def write_study(folder: Annotated[Path, typer.Argument(file_okay=False)]) -> None:
     if folder.exists() and any(folder.iterdir()):
         raise typer.BadParameter(f"{folder} holds files already")
-    write_demo(folder, _SUBJECTS, _SECONDS)
+    write_demo(folder, _SUBJECTS)
     for path in folder.glob(f"sim{_SUBJECTS:02}-*.labels.csv"):
         path.unlink()
 
