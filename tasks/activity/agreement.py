@@ -42,11 +42,11 @@ def add_agreement(
     """For one tier and arm, whose `row` the table has."""
     scores = total.scores()
     result.notes.append(
-        f"{row} agrees with the coding {scores['timeline_accuracy']:.0%} of the time. Cohen's kappa is "
+        f"The model ({row}) agrees with the coding {scores['timeline_accuracy']:.0%} of the time. Cohen's kappa is "
         f"{scores['kappa']:.2f}, where chance is 0 and full agreement 1."
     )
-    _add_classes(result, folds, total, classes, row)
     _add_confidence(result, folds, row, role)
+    _add_classes(result, folds, total, classes, row)
     if len(folds) == 1 and role == "test":
         _add_minutes(result, folds[0], scores, row)
 
@@ -106,16 +106,21 @@ def _add_confidence(result: Result, folds: Sequence[Outcome], row: str, role: st
     title = f"How often bouts of each confidence were right, with 95% intervals: {row}"
     result.more_tables.append(Table(title, _LEVEL_COLUMNS, rows))
 
+    if bouts:
+        expected, right = np.mean([(bout.rated.confidence, bout.is_right) for bout in bouts], 0)
+        result.notes.append(
+            f"Of its {counted(len(bouts), 'bout')}, {right:.0%} were right, in that the coding agrees with most of "
+            f"their time. Their confidence promised {expected:.0%}."
+        )
     share = result.row(row)["doubtful_fifth_errors"] = errors_in_doubtful_fifth(checked)
     if np.isfinite(share):
         result.notes.append(
-            f"The least confident fifth of the time holds {share:.0%} of the errors of {row}, against 20% by chance. "
-            "A bout is right if the coding agrees with most of it."
+            f"Its least confident fifth of the time holds {share:.0%} of its errors, against 20% by chance."
         )
     if lacking := calibrations.count(None):
         where = f" in {counted(lacking, 'fold')}" if len(folds) > 1 else ""
         result.notes.append(
-            f"The confidence of {row} is not calibrated{where}: that takes a validation split that is new to the model."
+            f"Its confidence is not calibrated{where}: that takes a validation split that is new to the model."
         )
 
 

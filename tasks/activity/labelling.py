@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from gazecast.report.review import review_page
 from tasks.activity.draft_files import FORMATS, DraftFiles
 from tasks.activity.lessons import Lessons
 from tasks.activity.settings import ArmSettings
-from tasks.activity.study import Study, open_study
+from tasks.activity.study import Study, is_video, open_study
 from tasks.activity.study_summary import BUDGET_COLUMNS, Labelled, budget_rows, labelled, review_of, summary_of
 from tasks.activity.timeline import draft_of
 
@@ -43,15 +44,11 @@ def label(
     """`run` is one classifier, and `with_tracker` any other for the recordings that have gaze."""
     if format not in FORMATS:
         raise GazecastError(f"the format cannot be {format!r}; choose from {', '.join(FORMATS)}")
-    if settings.activity.heads == "gaze":
-        raise GazecastError(f"{run} has only a gaze head, and is not a classifier")
-    run.require_weights()
-    if settings.activity.is_pretrained:
-        encoder_of(run, settings.activity.backbone)  # else every recording would fail alike
+    _require_classifier(run, settings)
     study = open_study(data, settings.data, gaze_file, changes or {})
     outputs = Outputs(out, "label", study.store.source_files)
     outputs.check(_BUDGET, _PAGE)
-    job = _Labelling(run, with_tracker, study, outputs, list(dict.fromkeys(["csv", format, *["overlay"] * overlay])))
+    job = _Labelling(run, with_tracker, study, outputs, _kinds(format, overlay))
 
     done, failed = [], dict.fromkeys(study.unreadable, "it cannot be read")
     for recording, shard in enumerate(study.store.shards):
@@ -72,6 +69,37 @@ def label(
     outputs.write(_PAGE, review_page(review_of(done, result, study.store, Path(outputs.folder))))
     result.facts["files"] = [str(Path(outputs.folder, name)) for name in (*job.written, _BUDGET, _PAGE)]
     return result
+
+
+def label_video(
+    run: Run, settings: ArmSettings, video: Path, out: Address, gaze_file: Path | None = None, overlay: bool = True
+) -> list[Path]:
+    """For `predict`: only the timeline, and if asked the overlay."""
+    if not is_video(video):
+        raise GazecastError(f"{video} is not one video; gazecast label takes a folder of recordings")
+    _require_classifier(run, settings)
+    study = open_study(video, settings.data, gaze_file, {})
+    outputs = Outputs(out, "label", study.store.source_files)
+    job = _Labelling(run, None, study, outputs, _kinds("csv", overlay))
+    job.finish(0)
+    for name in (_BUDGET, _PAGE):  # those of an earlier `label` would pass for this video's
+        with suppress(GazecastError):
+            outputs.delete(name)
+    return [Path(outputs.folder, name) for name in job.written]
+
+
+def _require_classifier(run: Run, settings: ArmSettings) -> None:
+    """Refuse at once what would fail on every recording."""
+    if settings.activity.heads == "gaze":
+        raise GazecastError(f"{run} has only a gaze head, and is not a classifier")
+    run.require_weights()
+    if settings.activity.is_pretrained:
+        encoder_of(run, settings.activity.backbone)
+
+
+def _kinds(format: str, overlay: bool) -> list[str]:
+    kinds = ["csv"] if format == "csv" else ["csv", format]
+    return [*kinds, "overlay"] if overlay else kinds
 
 
 @dataclass

@@ -260,7 +260,9 @@ class Classifier(ModelRecipe[ArmSettings]):
     def predict(self, run: Run, video: Path, out: Address, **options: Any) -> list[Path]:
         if others := sorted(options.keys() - {"gaze_file", "overlay"}):
             raise GazecastError(f"{run} labels activities, so {others[0]} would have no effect")
-        return list(map(Path, self.label(run, video, out, **options).facts["files"]))
+        from tasks.activity.labelling import label_video
+
+        return label_video(run, self.settings_of(run), video, out, **options)
 
     def label(self, run: Run, data: Address, out: Address, **options: Any) -> Result:
         from tasks.activity.labelling import label

@@ -34,7 +34,7 @@ def open_study(address: Address, trained_on: DataSettings, gaze_file: Path | Non
         raise GazecastError(f"{others[0]} would have no effect: label takes only data.options")
     folder = Folder(address)
     data = updated(PrepareSettings(), {"data.path": folder.address, "data.fps": trained_on.fps, **changes}).data
-    is_one_video = not folder.is_remote and _is_video(Path(address))
+    is_one_video = not folder.is_remote and is_video(Path(address))
     if gaze_file and not is_one_video:
         raise GazecastError("--gaze is for one video; the recordings of a folder bring their own")
     if is_store(data.path):
@@ -50,14 +50,14 @@ def open_study(address: Address, trained_on: DataSettings, gaze_file: Path | Non
     return Study(store, False, [file for file, reason in unused_in(store.folder).items() if reason == _SKIPPED])
 
 
-def _is_video(path: Path) -> bool:
-    """Any file is taken for one, and so is a folder of numbered frames with nothing that could be a recording."""
+def is_video(path: Path) -> bool:
+    """Any file is taken for one, and so is a folder of numbered frames without videos or further folders."""
     if not path.is_dir():
         return path.exists()
     entries = [entry for entry in path.iterdir() if not entry.name.startswith(".")]
-    return 2 * sum(bool(NUMBERED_IMAGE.fullmatch(entry.name)) for entry in entries) > len(entries) and not any(
-        entry.is_dir() or entry.suffix.lower() in VIDEO_SUFFIXES for entry in entries
-    )
+    if any(entry.is_dir() or entry.suffix.lower() in VIDEO_SUFFIXES for entry in entries):
+        return False
+    return any(NUMBERED_IMAGE.fullmatch(entry.name) for entry in entries)
 
 
 def _source_of(video: Path, gaze_file: Path | None, data: ReadSettings) -> Source:
