@@ -1,6 +1,7 @@
 """A draft is a model's labels for a recording. Its bouts carry marks, by which a person's corrections are known."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ from gazecast.data.recording import Recording, Span
 from gazecast.data.timing import timing_of
 from gazecast.data.workbooks import is_workbook, whole_sheets_of
 
-MARK = re.compile(r"gazecast-(\d+(?:\.\d+)?)fps-[0-9a-f]{8}")
+MARK = re.compile(r"gazecast-(\d+(?:\.\d+)?)fps-[0-9a-f]{8}", re.IGNORECASE)
 NO_BOUTS = "gazecast-1fps-00000000"  # marks a draft that has none
 UNCORRECTED = "the model's own labels, with no correction; if you have checked them, set `checked` in recordings.csv"
 _MOST_UNCHANGED = 10  # bouts in a row, between corrections, that pass for checked
@@ -66,7 +67,7 @@ def comment_on(bout: DraftBout, mark: str) -> str:
 def marks_of(spans: Sequence[Span], fps: float) -> list[str]:
     """Of spans in time order. A mark covers the gaps to both neighbours, so a deleted or added bout shows too.
 
-    Times count to the nearest step, as editors and spreadsheets round them.
+    Times count to the nearest step, and labels by their letters, as editors and spreadsheets retype both.
     """
     rate, marks, numbers_of = f"{fps:g}", [""] * len(spans), defaultdict(list)
     for number, span in enumerate(spans):
@@ -74,7 +75,8 @@ def marks_of(spans: Sequence[Span], fps: float) -> list[str]:
     for numbers in numbers_of.values():
         edges = [-1, *(round(time_s * float(rate)) for number in numbers for time_s in spans[number][:2]), -1]
         for place, number in enumerate(numbers):
-            digest = key_of(edges[2 * place : 2 * place + 4], "".join(filter(str.isalnum, spans[number].label)))
+            letters = filter(str.isalnum, unicodedata.normalize("NFKC", spans[number].label).casefold())
+            digest = key_of(edges[2 * place : 2 * place + 4], "".join(letters))
             marks[number] = f"gazecast-{rate}fps-{digest[:8]}"
     return marks
 
@@ -87,7 +89,7 @@ def marks_in(path: Path) -> frozenset[str]:
             text = "".join(whole_sheets_of(path).values())
         else:
             text = path.read_text("utf-8", errors="replace")
-    return frozenset(found[0] for found in MARK.finditer(text))
+    return frozenset(found[0].lower() for found in MARK.finditer(text))
 
 
 def without_comments(spans: Sequence[Span]) -> tuple[Span, ...]:

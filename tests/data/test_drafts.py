@@ -117,11 +117,11 @@ def test_only_the_stretch_that_was_corrected_counts(suffix, thirty, study):
     assert "22 of those do not count" in recording.remarks[-1] and "`checked`" in recording.notes[-1]
 
 
-def test_deleting_bouts_is_a_correction_and_rounding_or_sorting_is_none(study):
+def test_deleting_bouts_is_a_correction_and_retyping_or_sorting_is_none(study):
     spans = [Span(round(number + 1 / 12, 4), round(number + 5 / 12, 4), "cut") for number in range(6)]
     path = save(draft_with(spans), study, ".timeline.csv")
     header, *rows = path.read_text().splitlines()
-    write(path, header, *(re.sub(r"(\.\d\d)\d+,", r"\1,", row) for row in reversed(rows)))
+    write(path, header, *(re.sub(r"(\.\d\d)\d+,", r"\1,", row).upper() for row in reversed(rows)))
     assert not read(study).segments
     write(path, header, *rows[:-1])
     assert read(study).segments == tuple(spans[:-1])
