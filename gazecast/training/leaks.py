@@ -13,7 +13,7 @@ from gazecast.data.fingerprints import Fingerprints
 from gazecast.data.format_1 import split_of_format_1
 from gazecast.data.holding_out import TOLERATED_OVERLAP_S, Precedent, decide_split
 from gazecast.data.prepare import open_store
-from gazecast.data.saved_split import Reunion, SavedSplit
+from gazecast.data.saved_split import SPLIT, Reunion, SavedSplit
 from gazecast.data.splits import Split
 from gazecast.data.store import Store
 from gazecast.training.recipe import Job, Recipe, recipe_of
@@ -36,7 +36,8 @@ def new_split(recipe: Recipe, settings: RunSettings, store: Store) -> Split:
 
 def with_known_subjects(split: Split, *runs: Run) -> Split:
     """With a remark on test subjects who have the name of one that these runs learnt from."""
-    recordings = [recording for saved in map(SavedSplit.read, runs) if saved for recording in saved.recordings]
+    splits = [SavedSplit.read(run) for run in runs if run.folder.exists(SPLIT)]  # an arm's copy of a gaze run has none
+    recordings = [recording for saved in splits if saved for recording in saved.recordings]
     known = {each.subject for each in recordings if any(role in ("train", "val") for *_, role in each.intervals)}
     if names := sorted(known & {shard.subject for shard in split.shards_in("test")} - {""}):
         remark = f"an earlier training also had a subject named {listed(names, 3)}"

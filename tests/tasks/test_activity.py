@@ -124,6 +124,13 @@ def test_labelling_a_video_gives_the_timeline_of_evaluation(arm, compared, scene
     assert float(first[4]) == pytest.approx(confidence.item(), abs=1e-3)
 
 
+def test_the_arm_anticipated_is_fine_tuned_with_the_maps_that_it_has_learnt(compared, scene, tmp_path):
+    earlier, settings = compared.child("anticipated"), {"train.steps": 1, "train.validation_windows": 8}
+    run = gazecast.train(scene, init=earlier, out=tmp_path / "run", settings=settings)
+    weights = "gaze/weights.safetensors"
+    assert run.child("anticipated").folder.digest(weights) == earlier.folder.digest(weights)
+
+
 def test_each_recording_is_labelled_with_its_own_gaze_where_it_has_any(compared, scene, tmp_path):
     (tmp_path / "data").mkdir()
     for name in ("sim01-dim.mp4", "sim01-dim.gaze.csv", "sim02-dim.mp4"):
