@@ -25,7 +25,7 @@ _CORRECTED_NOTE = (
     "Some coding is a model's labels as a person corrected them. Agreement with such coding tends to be high."
 )
 _PARTLY_NOTE = (
-    f"Where over {_MOST_UNCHANGED} of a model's bouts in a row were not corrected, they do not count as coded. "
+    f"A model's bouts do not count as coded where a whole tier, or over {_MOST_UNCHANGED} in a row, are unchanged. "
     "`gazecast inspect` names the recordings; if you have checked one throughout, set `checked` in recordings.csv."
 )
 

@@ -195,23 +195,15 @@ class Classifier(ModelRecipe[ArmSettings]):
         activity, split = job.settings.activity, self.usable(job.settings, job.split)
         if activity.heads == "gaze":
             return None
-        recogniser, tiers = Recogniser(job.run, split, group), self.tiers(job)
+        recogniser = Recogniser(job.run, split, group)
         if isinstance(objective, SequenceObjective):
-            _describe(job.run, group, switch_costs_s=recogniser.best_switch_costs_s(tiers))
-        calibrations = []
-        if self._lessons(job).is_validation_new(split):
-            pairs = zip(recogniser.recognise("val"), tiers, strict=False)
-            calibrations = [fitted_calibration(checked_bouts(*pair, split, "val", None)) for pair in pairs]
+            _describe(job.run, group, switch_costs_s=recogniser.best_switch_costs_s(self.tiers(job)))
         refits = activity.refits and split.has_validation
-        minutes = {"train": coded_minutes(tiers, split, "train")}
-        minutes["all"] = minutes["train"] + (coded_minutes(tiers, split, "val") if refits else 0)
-        if group.is_leader and job.run.description["has_video"]:
-            save_familiarity(job.run, recogniser.source)
-        if group.is_leader and refits:
-            job.run.outputs.write(BEFORE_REFIT, job.run.folder.read(WEIGHTS))
-        _describe(job.run, group, calibrations=calibrations, coded_minutes=minutes)
+        self._calibrate(job, recogniser, refits, group)
         if not refits or not isinstance(objective, SequenceObjective):
             return None
+        if group.is_leader:
+            job.run.outputs.write(BEFORE_REFIT, job.run.folder.read(WEIGHTS))
         # If the earlier run has gone since, this refit learns the same steps anew.
         if self._lessons(job).is_refit_set_aside and Run(str(job.settings.train.init)).exists():
             self._add_earlier_refit(job, objective.network)
@@ -268,6 +260,18 @@ class Classifier(ModelRecipe[ArmSettings]):
         from tasks.activity.labelling import label
 
         return label(run, self.settings_of(run), data, out, **options)
+
+    def _calibrate(self, job: Job[ArmSettings], recogniser: Recogniser, refits: bool, group: ProcessGroup) -> None:
+        """Save what says how far to trust its labels: the calibration, the looks that it knows, and its minutes."""
+        split, tiers, calibrations = recogniser.source.split, self.tiers(job), []
+        if self._lessons(job).is_validation_new(split):
+            pairs = zip(recogniser.recognise("val"), tiers, strict=False)
+            calibrations = [fitted_calibration(checked_bouts(*pair, split, "val", None)) for pair in pairs]
+        if group.is_leader and job.run.description["has_video"]:
+            save_familiarity(job.run, recogniser.source)
+        minutes = {"train": coded_minutes(tiers, split, "train")}
+        minutes["all"] = minutes["train"] + (coded_minutes(tiers, split, "val") if refits else 0)
+        _describe(job.run, group, calibrations=calibrations, coded_minutes=minutes)
 
     def _lessons(self, job: Job[ArmSettings]) -> Lessons:
         if job.run.exists():

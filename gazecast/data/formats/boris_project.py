@@ -41,12 +41,12 @@ def read_boris_project(path: Path, observation: str | None, subject: str | None,
     tiers = {each["name"] for each in project["subjects_conf"].values() if each.get("description") == _TIER}
     if not (marks_in(path) and subjects <= {"", *tiers}):  # a draft has tiers, and no subject to choose
         subjects, tiers = {picked(path, "subject", subject, sorted(subjects))}, set()
-    lasting = {each["code"] for each in project["behaviors_conf"].values() if "state" in each["type"].lower()}
+    points = {each["code"] for each in project["behaviors_conf"].values() if "point" in each["type"].lower()}
     offset_s, stretch = _place_of(own, references)
     codings = []
     for name in sorted(subjects):
         of_subject = [event for event in events if event[1] == name]
-        states = _states(path, [event for event in of_subject if event[2] in lasting])
+        states = _states(path, [event for event in of_subject if event[2] not in points])
         coding = coding_within(path, states, len(of_subject) - 2 * len(states), offset_s, stretch)
         spans = tuple(span._replace(tier=span.tier or name) for span in coding.spans)
         codings.append(coding._replace(spans=spans) if name in tiers else coding)
