@@ -7,13 +7,12 @@ from functools import reduce
 from pathlib import PurePosixPath
 from typing import Any
 
-import numpy as np
-
 from gazecast.core.distributed import ProcessGroup
 from gazecast.core.errors import GazecastError
 from gazecast.core.runs import BEFORE_REFIT, WEIGHTS, Run
-from gazecast.data.labels import NOT_CODED, Tier, tiers_of
+from gazecast.data.labels import Tier, tiers_of
 from gazecast.data.next_actions import is_next
+from gazecast.data.ranges import Ranges
 from gazecast.data.splits import Split
 from gazecast.evaluation.activity import tallies
 from gazecast.models.activity.loading import classifier_settings_of
@@ -27,10 +26,8 @@ _MOST_RUNS = 8
 
 
 def coded_minutes(tiers: list[Tier], split: Split, role: str) -> float:
-    by_stretch = (
-        np.any([tier.class_at[own.start : own.stop] != NOT_CODED for tier in tiers], 0) for own in split.stretches(role)
-    )
-    return sum(int(is_coded.sum()) for is_coded in by_stretch) / split.store.fps / 60
+    coded = Ranges.union(tier.coded_steps for tier in tiers)
+    return len(coded & split.stretches(role)) / split.store.fps / 60
 
 
 def earlier_stages(run: Run, split: Split, group: ProcessGroup) -> list[dict[str, Any]]:

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gazecast.core.errors import GazecastError
+from gazecast.core.local_cache import cache_home
 from gazecast.core.sections import DataSettings, PrepareSettings, ReadSettings
 from gazecast.core.settings import updated
-from gazecast.core.storage import Address, Folder, cache_home, key_of
+from gazecast.core.storage import Address, Folder, key_of
 from gazecast.data.formats import Source, Survey, find_sources, read_gaze_for
 from gazecast.data.prepare import is_store, open_store, prepare_sources, refuse_reading_a_store, unused_in
 from gazecast.data.recording import Recording

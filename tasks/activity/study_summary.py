@@ -131,8 +131,9 @@ def _coded_steps(draft: Draft, store: Store, recording: int) -> dict[str, np.nda
         return {}
     has_background = not any(BACKGROUND in classes for classes in draft.classes.values())
     tiers = tiers_of(whole_recording(store, recording), has_background)
+    steps = np.arange(store.lengths[recording])
     is_one_tier = len(tiers) == len(draft.coded_tiers) == 1
     return {
-        draft.coded_tiers[0] if is_one_tier else tier.name: np.array([*tier.classes, ""], object)[tier.class_at]
+        draft.coded_tiers[0] if is_one_tier else tier.name: np.array([*tier.classes, ""], object)[tier.class_at[steps]]
         for tier in tiers
     }

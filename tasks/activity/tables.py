@@ -19,7 +19,7 @@ from gazecast.evaluation.evaluator import ROLE_TITLES
 from gazecast.evaluation.scoring import Scores
 from gazecast.evaluation.summary import tabulate
 from gazecast.report.figures import matrix_image, timeline_image
-from gazecast.training.logs import HISTORY
+from gazecast.training.history import HISTORY
 from tasks.activity.agreement import add_agreement
 from tasks.activity.ahead import add_next_actions
 from tasks.activity.differences import difference_rows, unit_of

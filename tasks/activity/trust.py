@@ -42,12 +42,8 @@ def _steps_a_second(split: Split) -> int:
 
 def _spread(split: Split, role: str, most: int) -> np.ndarray:
     """Evenly over a role's stretches, and at most one a second."""
-    stretches = split.stretches(role)
-    lengths = np.array([len(steps) for steps in stretches])
-    ends = lengths.cumsum()
-    counted = np.arange(0, ends[-1], max(_steps_a_second(split), -(-ends[-1] // most)))
-    own = ends.searchsorted(counted, "right")
-    return np.asarray(np.array([steps.stop for steps in stretches])[own] - (ends[own] - counted))
+    steps = split.stretches(role)
+    return steps[np.arange(0, len(steps), max(_steps_a_second(split), -(-len(steps) // most)))]
 
 
 def _looks(source: Source, positions: np.ndarray) -> np.ndarray:

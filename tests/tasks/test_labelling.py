@@ -145,7 +145,7 @@ def test_options_that_would_be_ignored_are_refused(options, message, first, stud
 
 def test_the_next_run_learns_corrections_and_nothing_else_on_the_same_features(first, coded, study, tmp_path):
     store = gazecast.prepare(study)
-    caches = {path: path.stat().st_mtime_ns for path in (store.folder.local("caches")).iterdir()}
+    caches = {path: path.stat().st_mtime_ns for path in store.folder.local("caches").glob("*.arrow")}
     drafts = [shutil.copy(path, study) for path in coded[0].glob("*.eaf")]
     try:
         text = (study / "b.eaf").read_text()
@@ -155,7 +155,7 @@ def test_the_next_run_learns_corrections_and_nothing_else_on_the_same_features(f
     finally:
         for path in drafts:
             (study / path).unlink()
-    assert caches == {path: path.stat().st_mtime_ns for path in (store.folder.local("caches")).iterdir()}
+    assert caches and caches == {path: path.stat().st_mtime_ns for path in store.folder.local("caches").glob("*.arrow")}
     arm, earlier = second.child("none"), first.child("none")
     assert arm.description["classes"][""] == [MARKUP, "about", "across", "wait", "background"]
 
