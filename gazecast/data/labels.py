@@ -65,6 +65,10 @@ class Tier:
     notes: list[str]
 
     @property
+    def learnt(self) -> list[str]:
+        return self.classes[: self.trained]
+
+    @property
     def background(self) -> int | None:
         return self.classes.index(BACKGROUND) if len(self.background_steps) and BACKGROUND in self.classes else None
 
