@@ -10,7 +10,7 @@ from gazecast.core import format_1, plugins
 from gazecast.core.errors import GazecastError
 from gazecast.core.outputs import Outputs, output_folder
 from gazecast.core.runs import Run
-from gazecast.core.sections import DataSettings, PrepareSettings
+from gazecast.core.sections import DataSettings, PrepareSettings, RunSettings
 from gazecast.core.settings import Settings, flatten, read_yaml, updated
 from gazecast.core.storage import Address, Folder
 
@@ -178,6 +178,7 @@ def label(
     format: str = "csv",
     gaze: Address | None = None,
     overlay: bool = True,
+    workers: int | None = None,
     settings: Changes | None = None,
 ) -> "Report":
     """Label a video, or each recording of a folder or store, and write a page for review.
@@ -186,6 +187,9 @@ def label(
     """
     if (task := Run(run).description.task) in ("gaze", "ablation"):
         raise GazecastError(f"{run} was trained for {task}, not for activity")
+    workers = updated(RunSettings(), {"train.workers": workers}).train.workers
+    if Path(out).is_file():
+        raise GazecastError(f"{out} is a file; --out takes a folder")
 
     from gazecast.report.files import Report
     from gazecast.training.recipe import main_model_of, recipe_of
@@ -197,7 +201,8 @@ def label(
     options = {"format": format, "gaze_file": gaze and Path(gaze), "overlay": overlay, "with_tracker": with_tracker}
     recipe: Any = recipe_of(model)
     with _host_left_alone():
-        result = recipe.label(model, data, output_folder(out, "labelled"), changes=flatten(settings or {}), **options)
+        folder = output_folder(out, "labelled")
+        result = recipe.label(model, data, folder, workers=workers, changes=flatten(settings or {}), **options)
     return Report(**vars(result))
 
 

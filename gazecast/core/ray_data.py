@@ -24,11 +24,11 @@ def dataset_of(table: pa.Table) -> Dataset:
     return ray.data.from_arrow(table, override_num_blocks=min(len(table), _MOST_BLOCKS))
 
 
-def on_cpus(rows: int) -> dict[str, Any]:
-    """For a stage with an actor on each CPU."""
-    most = max(1, min(rows, present(Hardware())))
-    pool = ActorPoolStrategy(min_size=1, initial_size=most, max_size=most, max_tasks_in_flight_per_actor=1)
-    return {"compute": pool, "num_cpus": 1}
+def on_cpus(most: int, cpus: int = 1) -> dict[str, Any]:
+    """For a stage with as many actors as fit, up to `most`."""
+    count = max(1, min(most, present(Hardware()) // cpus))
+    pool = ActorPoolStrategy(min_size=1, initial_size=count, max_size=count, max_tasks_in_flight_per_actor=1)
+    return {"compute": pool, "num_cpus": cpus}
 
 
 def on_gpus(count: int) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import logging
 import math
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain, islice
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _FOLDER = "caches"
 _LARGE_BYTES = 200e6
+_WORTH_LISTING = 20  # names; fewer are looked up one by one
 _PART_FRAMES = 512  # the most work that an interruption loses
 
 log = logging.getLogger(__name__)
@@ -40,8 +41,10 @@ class Caches:
         folders = (folder for folder in self._folders() if folder.exists(f"{_FOLDER}/{name}"))
         return next(((folder, f"{_FOLDER}/{name}") for folder in folders), None)
 
-    def names(self) -> set[str]:
-        return {name for folder in self._folders() for name in folder.names(_FOLDER)}
+    def lacking(self, names: Set[str]) -> Set[str]:
+        if len(names) < _WORTH_LISTING:
+            return {name for name in names if not self.find(name)}
+        return names - {name for folder in self._folders() for name in folder.names(_FOLDER)}
 
     def local(self, name: str, write: Callable[[Path], None]) -> Path:
         """A cache's file on this machine. If there is no such cache, it is written first."""
@@ -110,8 +113,8 @@ class CachedTrack(Track):
 
     def missing(self, recordings: Iterable[int]) -> list[int]:
         """Of those that share a file, the first."""
-        cached, by_name = self._caches.names(), {f"{self._stem(index)}.arrow": index for index in [*recordings][::-1]}
-        return sorted(index for name, index in by_name.items() if name not in cached)
+        by_name = {f"{self._stem(index)}.arrow": index for index in [*recordings][::-1]}
+        return sorted(by_name[name] for name in self._caches.lacking(by_name.keys()))
 
     def make(self, recording: int) -> File:
         if found := self._caches.find(f"{self._stem(recording)}.arrow"):

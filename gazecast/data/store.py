@@ -188,6 +188,8 @@ class Store:
 
     def joined(self, name: str, read: Callable[[int], np.ndarray], length: int, empty: np.ndarray) -> np.ndarray:
         """An array for each recording, end to end and then `empty`. It is cached as one file, and memory-mapped."""
+        if len(self.shards) == 1:
+            return np.concatenate([read(0), empty])
 
         def write(path: Path) -> None:
             shape = (length + len(empty), *empty.shape[1:])

@@ -36,6 +36,7 @@ from gazecast.training.recipe import Job
 from gazecast.training.work import Outcome, Work
 
 _MOST_RESTARTS = 5  # in a row, without a new checkpoint
+_LEAST_BATCH = 4  # of a worker by default, for the sake of batch norm
 _POLL_S = 0.3
 _RAYS_FILES = (".validate_storage_marker", "checkpoint_manager_snapshot.json")
 _SETTINGS = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": str(_POLL_S)}
@@ -99,9 +100,9 @@ class RayLaunch:
         batch_size, workers = self.settings.batch_size, self.settings.workers
         if workers is None:
             workers = max(1, present(self.hardware)) if self.hardware.use_gpu else 1
-            if self.is_training and 2 * workers > batch_size:
-                log.warning("A train.batch_size of %d is enough for %d of the GPUs.", batch_size, batch_size // 2)
-                return batch_size // 2
+            if self.is_training and workers > (most := max(1, batch_size // _LEAST_BATCH)):
+                log.warning("A train.batch_size of %d is enough for %d of the %d GPUs.", batch_size, most, workers)
+                return most
         return workers
 
     @contextmanager

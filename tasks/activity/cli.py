@@ -57,12 +57,13 @@ def activity(
 def label(
     run: options.RunArgument,
     data: Annotated[str, Argument(metavar="DATA", help="A video, a tracker's recording, a folder of them or a store.")],
-    out: options.OutFolder,
+    out: Annotated[str, Option(metavar="DIR", help="Where to write: a folder or an s3:// address.")],
     format: Annotated[
         str, Option("--format", metavar="KIND", help="csv; or eaf for ELAN or boris for BORIS, beside the CSV.")
     ] = "csv",
     gaze: Annotated[Path | None, Option(metavar="FILE", help="A video's gaze, if that does not lie beside it.")] = None,
     overlay: Annotated[bool, Option("--overlay/--no-overlay", help="Draw gaze and labels on each video.")] = True,
+    workers: Annotated[int | None, Option(metavar="N", help="Share the recordings among N Ray workers.")] = None,
     json_path: options.Json = None,
     assignments: options.Set = None,
 ) -> None:
@@ -72,7 +73,9 @@ def label(
 
     show, settings = options.shower(json_path, "label"), options.settings_from({}, assignments)
     try:
-        result = api.label(run, data, out, format=format, gaze=gaze, overlay=overlay, settings=settings)
+        result = api.label(
+            run, data, out, format=format, gaze=gaze, overlay=overlay, workers=workers, settings=settings
+        )
     except KeyboardInterrupt:
         say("Stopped early; the same command goes on from here.")
         raise Exit(130) from None

@@ -7,14 +7,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import joblib
+import torch
+
 from gazecast.core.csv_files import write_csv
 from gazecast.core.devices import pick_device
 from gazecast.core.errors import GazecastError
-from gazecast.core.outputs import Outputs
+from gazecast.core.outputs import RECEIPTS, Outputs
+from gazecast.core.ray_cluster import in_cluster, ray_session
 from gazecast.core.results import Result
 from gazecast.core.runs import WEIGHTS, Run
 from gazecast.core.storage import Address, key_of
+from gazecast.data.drafts import Draft
 from gazecast.data.shard import Shard
+from gazecast.data.store import MANIFEST
 from gazecast.models.activity.loading import encoder_of
 from gazecast.report.review import review_page
 from tasks.activity.draft_files import FORMATS, DraftFiles
@@ -25,6 +31,7 @@ from tasks.activity.study_summary import BUDGET_COLUMNS, Labelled, budget_rows, 
 from tasks.activity.timeline import draft_of
 
 _BUDGET, _PAGE = "time-budget.csv", "review.html"
+_BEGUN = f"{RECEIPTS}/begun"
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +46,7 @@ def label(
     format: str = "csv",
     gaze_file: Path | None = None,
     overlay: bool = True,
+    workers: int | None = None,
     changes: Mapping[str, Any] | None = None,
 ) -> Result:
     """`run` is one classifier, and `with_tracker` any other for the recordings that have gaze."""
@@ -50,12 +58,16 @@ def label(
     outputs.check(_BUDGET, _PAGE)
     job = _Labelling(run, with_tracker, study, outputs, _kinds(format, overlay))
 
+    shards = study.store.shards
+    failures = _failures_on_workers(job, workers) if in_cluster() or (workers or 1) > 1 else {}
     done, failed = [], dict.fromkeys(study.unreadable, "it cannot be read")
-    for recording, shard in enumerate(study.store.shards):
+    for recording, shard in enumerate(shards):
         try:
+            if recording in failures:
+                raise GazecastError(failures[recording])
             done.append(job.finish(recording))
         except GazecastError as error:
-            if len(study.store.shards) == 1:
+            if len(shards) == 1:
                 raise
             log.warning("Could not finish %s: %s", shard.name, error)
             failed[shard.name] = str(error)
@@ -67,7 +79,7 @@ def label(
     with outputs.writing(_BUDGET) as path:
         write_csv(path, BUDGET_COLUMNS, (row for each in done for row in budget_rows(each.draft)))
     outputs.write(_PAGE, review_page(review_of(done, result, study.store, Path(outputs.folder))))
-    result.facts["files"] = [str(Path(outputs.folder, name)) for name in (*job.written, _BUDGET, _PAGE)]
+    result.facts["files"] = [str(outputs.folder.child(name)) for name in (*job.written, _BUDGET, _PAGE)]
     return result
 
 
@@ -86,6 +98,21 @@ def label_video(
         with suppress(GazecastError):
             outputs.delete(name)
     return [Path(outputs.folder, name) for name in job.written]
+
+
+def _failures_on_workers(job: "_Labelling", workers: int | None) -> dict[int, str]:
+    """They write the recordings' files, so that only the summary is left."""
+    store, out = job.study.store, job.outputs.folder
+    if not (recordings := [recording for recording in range(len(store.shards)) if not job.is_done(recording)]):
+        return {}
+    out.write(_BEGUN, "")
+    shared = [(store.folder, MANIFEST), (job.run.folder, WEIGHTS), (out, _BEGUN)]
+    with ray_session(cpus=max(joblib.cpu_count(), workers or 1)):
+        from tasks.activity.label_workers import label_on_workers
+
+        failures = label_on_workers(job.write, recordings, shared, workers)
+    job.by_workers.update(recordings)
+    return failures
 
 
 def _require_classifier(run: Run, settings: ArmSettings) -> None:
@@ -111,6 +138,7 @@ class _Labelling:
     kinds: list[str]  # of the files that are wanted
     written: list[str] = field(default_factory=list)  # now or earlier
     kept: list[str] = field(default_factory=list)  # notes on the files that were in the way
+    by_workers: set[int] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         self._weights = {arm: arm.folder.digest(WEIGHTS) for arm in (self.run, self.with_tracker) if arm}
@@ -119,19 +147,45 @@ class _Labelling:
     def finish(self, recording: int) -> Labelled:
         """Do what an earlier command has not done."""
         store, shard = self.study.store, self.study.store.shards[recording]
-        arm = self.with_tracker if self.with_tracker and shard.has_gaze else self.run
-        files = DraftFiles(self.outputs, store, recording, self._key(arm, shard), self.study.is_one_video)
-        kinds = [kind for kind in self.kinds if kind != "overlay" or shard.has_video]
-        missing = [kind for kind in kinds if not files.has(kind) and self._may_write(files.names[kind])]
-        doing = "Labelling" if missing or not files.draft else "Already labelled:"
-        log.info("%s %s (%d/%d)", doing, shard.name, recording + 1, len(store.shards))
+        if recording not in self.by_workers:
+            doing = "Already labelled:" if self.is_done(recording) else "Labelling"
+            log.info("%s %s (%d/%d)", doing, shard.name, recording + 1, len(store.shards))
+        draft, files = self.write(recording, pick_device())
+        for kind in self._kinds_of(shard):
+            if files.has(kind):
+                self.written.append(files.names[kind])
+            else:
+                self.kept.append(f"{files.names[kind]} was left as it is: it was edited, or label did not write it.")
+        overlay = files.names["overlay"] if files.has("overlay") else None
+        return labelled(draft, self._arm_for(shard), store, recording, overlay, self._lessons.has(shard))
+
+    def is_done(self, recording: int) -> bool:
+        files = self._files_of(recording)
+        return files.draft is not None and not self._missing(files, recording)
+
+    def write(self, recording: int, device: torch.device) -> tuple[Draft, DraftFiles]:
+        store, files = self.study.store, self._files_of(recording)
+        missing = self._missing(files, recording)
         if (draft := files.draft) is None:
-            files.begin(draft := draft_of(arm, store, recording, pick_device()))
+            files.begin(draft := draft_of(self._arm_for(store.shards[recording]), store, recording, device))
         for kind in missing:
             files.write(kind)
-        self.written += [files.names[kind] for kind in kinds if files.has(kind)]
-        overlay = files.names["overlay"] if files.has("overlay") else None
-        return labelled(draft, arm, store, recording, overlay, self._lessons.has(shard))
+        return draft, files
+
+    def _arm_for(self, shard: Shard) -> Run:
+        return self.with_tracker if self.with_tracker and shard.has_gaze else self.run
+
+    def _kinds_of(self, shard: Shard) -> list[str]:
+        return [kind for kind in self.kinds if kind != "overlay" or shard.has_video]
+
+    def _files_of(self, recording: int) -> DraftFiles:
+        shard = self.study.store.shards[recording]
+        key = self._key(self._arm_for(shard), shard)
+        return DraftFiles(self.outputs, self.study.store, recording, key, self.study.is_one_video)
+
+    def _missing(self, files: DraftFiles, recording: int) -> list[str]:
+        kinds = self._kinds_of(self.study.store.shards[recording])
+        return [kind for kind in kinds if not files.has(kind) and self._may_write(files.names[kind])]
 
     def _key(self, arm: Run, shard: Shard) -> str:
         return key_of(self._weights[arm], shard.name, shard.video, shard.video_key, shard.aligned_digest, shard.holes)
@@ -143,6 +197,5 @@ class _Labelling:
         except GazecastError:
             if self.study.is_one_video:
                 raise
-            self.kept.append(f"{name} was left as it is: it has been edited, or gazecast label did not write it.")
             return False
         return True

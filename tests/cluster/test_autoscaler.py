@@ -1,10 +1,13 @@
 """Ray's real autoscaler, whose fake provider starts nodes with logical GPUs on this machine."""
 
+import numpy as np
 import pytest
 import yaml
 
 import gazecast
 from gazecast.core.runs import Run
+from gazecast.data.splits import TEST, Split
+from tasks.activity.recognition import Recogniser
 from tests import tiny
 from tests.cluster.nodes import empty_cluster, free_port
 from tests.tasks.pretrained import save_backbone
@@ -47,7 +50,9 @@ def test_activity_grows_gpus_from_none_and_encodes_a_read_only_store_on_them(bar
     assert "asking for one" in output and "Encoding the tokens of 8 recordings" in output
     assert "Training on 2 workers, with a GPU each" in output and "so it works on a CPU" in output
 
-    run, alone = Run("s3://lab/activity"), gazecast.train(store, "activity", out=tmp_path / "run", settings=settings)
+    run = Run("s3://lab/activity")
     assert sum("tokens" in name for name in run.folder.names("caches")) == 8
-    losses = [[record["loss"]["activity"] for record in tiny.history(each.child("none"))] for each in (run, alone)]
-    assert losses[0] == pytest.approx(losses[1], rel=1e-3)
+    saved = run.child("none").load_tensors("probabilities.safetensors")
+    tested = store.subset([shard for shard in store.shards if shard.name in run.child("none").description["tested"]])
+    here = Recogniser(run.child("none"), Split.from_roles(tested, np.full(tested.steps, TEST)), tiny.ALONE)
+    np.testing.assert_allclose(saved["steps/0"], here.recognise("test")[0].probabilities, atol=1e-3)

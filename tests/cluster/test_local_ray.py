@@ -10,6 +10,7 @@ import pytest
 
 import gazecast
 from tests import tiny
+from tests.tasks.pretrained import QUICK, save_backbone
 
 pytestmark = pytest.mark.ray
 
@@ -18,11 +19,13 @@ pytestmark = pytest.mark.ray
 def two_ranks(scene, tmp_path_factory):
     """A run begun by one worker goes on with two, which also take the first step of some new runs."""
     folder = tmp_path_factory.mktemp("ranks")
+    backbone = save_backbone(folder / "backbone")
     begun = tiny.train_gaze(scene, folder / "begun", {"train.steps": 3})
     new_runs = [
         tiny.started(scene, folder / "dfg", "dfg")[1].run,
         tiny.started(scene, folder / "dfg-fast")[1].run,
         tiny.started(scene, folder / "joint", None, {"activity.heads": "both"}, "classifier")[1].run,
+        tiny.started(scene, folder / "pretrained", None, QUICK | {"activity.backbone": backbone}, "classifier")[1].run,
     ]
     script = [sys.executable, "-m", "tests.cluster.two_ranks", begun, *new_runs]
     done = subprocess.run(script, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=400)
@@ -36,15 +39,27 @@ def test_two_ranks_stay_equal_and_score_as_one(two_ranks):
     assert two_ranks["two_ranks"] == pytest.approx(two_ranks["one_process"], abs=1e-4)
 
 
-@pytest.mark.parametrize("name", ["dfg", "dfg-fast", "joint"])
+@pytest.mark.parametrize("name", ["dfg", "dfg-fast", "joint", "pretrained"])
 def test_two_ranks_give_one_ranks_gradient_and_update(name, two_ranks):
-    """`dfg` uses Adam, and the others Muon. Both magnify the rounding in gradients near zero."""
+    """`pretrained` has dropout. `dfg` uses Adam, and the others Muon. Both magnify the rounding in gradients near zero."""
     gradient, update = two_ranks["differences"][name]
     assert gradient < 1e-4 and update < 0.02
 
 
 def test_a_private_ray_listens_on_loopback_alone(two_ranks):
     assert set(two_ranks["listening"]) <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"} and two_ranks["listening"]
+
+
+def test_a_private_rays_workers_have_the_users_home_and_so_their_credentials(two_ranks):
+    assert two_ranks["home"] == str(Path.home())
+
+
+def test_evaluate_on_two_workers_gives_the_table_of_one(trained, command, tmp_path):
+    assert "on 2 workers" in command("gazecast", "evaluate", trained, "--workers", 2, "--json", "two.json")
+    for two, one in zip(
+        json.loads((tmp_path / "two.json").read_text())["rows"], gazecast.evaluate(trained).rows, strict=True
+    ):
+        assert (two["samples"], two["error_percent"]) == pytest.approx((one["samples"], one["error_percent"]), rel=1e-4)
 
 
 def test_an_activity_sweep_shares_one_gaze_model_and_its_winner_labels_a_video(scene, tmp_path):

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +15,9 @@ from torch.distributed import all_gather_object
 
 from gazecast.core.settings import updated
 from gazecast.core.storage import key_of
+from gazecast.training.dropout import WholeBatchDropout
 from gazecast.training.launch import launch
+from gazecast.training.loading import part_of
 from gazecast.training.monitor import Monitor
 from gazecast.training.recipe import recipe_of
 from tests import tiny
@@ -34,8 +37,13 @@ def first_update(run, group):
     for module in objective.modules():
         module.training = not isinstance(module, nn.modules.batchnorm._BatchNorm)
     before = flat(objective.parameters())
-    trainer.optimiser(objective.sample(np.random.default_rng(0), 32, slice(group.rank, None, group.size)), 0.01)
-    return flat(each.grad for each in objective.parameters()), flat(objective.parameters()) - before
+    batch = objective.sample(np.random.default_rng(0), 32, part_of(group, 0))
+    torch.manual_seed(0)
+    with WholeBatchDropout(32, part_of(group, 0)) if group.size > 1 else nullcontext():
+        trainer.optimiser(batch, 0.01)
+    return flat(each.grad for each in objective.parameters() if each.grad is not None), flat(
+        objective.parameters()
+    ) - before
 
 
 def flat(tensors):
@@ -55,13 +63,13 @@ def on_each_rank(group, monitor):
     all_gather_object(digests, key_of(*(each.numpy().tobytes() for each in trainer.objective.state_dict().values())))
     ours = {driver, *(child.pid for child in psutil.Process(driver).children(recursive=True))}
     listening = [link.laddr.ip for link in psutil.net_connections() if link.status == "LISTEN" and link.pid in ours]
-    facts = {"digests": digests, "listening": listening, "two_ranks": headline_scores(group)}
+    facts = {"digests": digests, "listening": listening, "home": str(Path.home()), "two_ranks": headline_scores(group)}
     return facts, [first_update(run, group) for run in new_runs]
 
 
 job = tiny.job_of(begun)
 job = replace(job, settings=updated(job.settings, {"train.steps": 8, "train.workers": 2}))
-facts, updates = launch(on_each_rank, job.settings.train, job.run.folder)
+facts, updates = launch(on_each_rank, job)
 facts["one_process"] = headline_scores(tiny.ALONE)
 facts["differences"] = {
     run.name: [

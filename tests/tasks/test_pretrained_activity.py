@@ -137,14 +137,13 @@ def test_a_resumed_run_equals_an_uninterrupted_one(squares, backbone, tmp_path, 
 
 
 @pytest.mark.ray
-def test_two_workers_share_the_features_the_training_and_the_scoring(squares, backbone, command, tmp_path):
-    store = gazecast.prepare(squares, tmp_path / "store")
-    flags = tiny.flags(QUICK | {"train.steps": 100})
-    command("tasks.activity", "--data", store.folder, "--backbone", backbone, "--workers", 2, "--out", "run", *flags)
-    run = Run(tmp_path / "run")
-    saved = run.child("none").load_tensors("probabilities.safetensors")["steps/0"]
-    np.testing.assert_allclose(saved, probabilities_on(run, squares / "e.mp4").probabilities, atol=1e-3)
-    assert gazecast.evaluate(run).row("none")["timeline_accuracy"] > 0.9
+def test_two_workers_label_a_study_as_one_does_and_name_a_bad_recording(learnt, squares, command, tmp_path):
+    study = shutil.copytree(squares, tmp_path / "study")
+    write(study / "blind.gaze.csv", "time_s,x_norm,y_norm", "0,0.5,0.5", "1,0.5,0.5")
+    output = command("gazecast", "label", learnt, study, "--out", "two", "--workers", 2, "--no-overlay", fails=True)
+    assert "on 2 CPU workers" in output and "Not labelled: blind" in output
+    gazecast.label(learnt, study, tmp_path / "one", overlay=False)
+    assert (tmp_path / "two/time-budget.csv").read_text() == (tmp_path / "one/time-budget.csv").read_text()
 
 
 def test_fine_tuning_keeps_what_was_learnt(learnt, squares, tmp_path):
