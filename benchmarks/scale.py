@@ -3,12 +3,12 @@
 import logging
 import multiprocessing
 import pickle
-import resource
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +22,11 @@ from gazecast.core.devices import CPU
 from gazecast.core.distributed import ProcessGroup
 from gazecast.core.environment import environment
 from gazecast.core.local_cache import copies
-from gazecast.core.results import Column, Result, Table
+from gazecast.core.results import Column, Result, Table, cell_text
 from gazecast.core.runs import Run
 from gazecast.data.fingerprints import find_copies
 from gazecast.data.store import Store
-from gazecast.report.terminal import show
+from gazecast.report.terminal import console, show
 from gazecast.training import lifecycle
 from gazecast.training.checkpoints import CHECKPOINTS, latest_checkpoint
 from gazecast.training.loop import Trainer
@@ -38,15 +38,18 @@ from tasks.gaze.recipe import Gaze
 _TASKS: dict[str, dict[str, Any]] = {"gaze": {}, "classifier": {"activity.backbone": "c3d", "activity.gaze": "true"}}
 _LATENCY_S = 0.03  # of a request to S3
 _STEPS, _CACHE_MB = 40, 20
+_COLUMNS = [Column("seconds", "seconds", ".3g"), Column("mb", "MB", ",.1f"), Column("of", "MB of")]
 _ALONE = ProcessGroup(CPU)
 
 
 def main(hours: float = typer.Option(1000, help="An hour has ten recordings, and takes 10 MB of disk.")) -> None:
     with tempfile.TemporaryDirectory() as scratch, environment({"GAZECAST_CACHE": f"{scratch}/cache"}):
         folder = Path(scratch)
-        rows = [*_large_store(folder, hours), *_checkpoints(folder), *_remote_store(folder)]
-    columns = [Column("seconds", "seconds", ".3g"), Column("mb", "MB", ",.1f"), Column("of", "MB of")]
-    show(Result(Table(f"Scale, with {hours:,g} synthetic hours", columns, rows)))
+        rows = []
+        for row in chain(_large_store(folder, hours), _checkpoints(folder), _remote_store(folder)):
+            console.print(row["name"], *(cell_text(row, column, False) for column in _COLUMNS), style="dim")
+            rows.append(row)
+    show(Result(Table(f"Scale, with {hours:,g} synthetic hours", _COLUMNS, rows)))
 
 
 def _large_store(folder: Path, hours: float) -> Iterator[Row]:
@@ -65,7 +68,7 @@ def _in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def _so_far(name: str) -> Row:
     """Of this process, its start and its imports included."""
-    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    peak_mb = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
     return {"name": name, "seconds": time.time() - psutil.Process().create_time(), "mb": peak_mb, "of": "peak memory"}
 
 

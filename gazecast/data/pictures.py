@@ -12,6 +12,7 @@ import numpy as np
 VALUES = 8 * 8 * 3
 _TABLES, _BITS = 4, 24
 _PROJECTION = np.random.default_rng(0).standard_normal((VALUES, _TABLES * _BITS), np.float32)
+_LAST_HASH = np.int32(_TABLES << _BITS)  # ends the index, and is no picture's
 _MOST_IN_BUCKET = 8
 _MOST_OFFSETS = 3  # that are checked for a pair
 
@@ -50,16 +51,20 @@ class ClipIndex:
         self._clip_at = np.repeat(np.arange(len(clips)), lengths)
         self._second_at = np.arange(lengths.sum()) - np.repeat(starts, lengths)
         hashed = [_hashes(clip, 1) for clip in clips]
-        hashes = np.concatenate([np.empty(0, np.int64), *(hashes for hashes, _ in hashed)])
+        hashes = np.concatenate([np.empty(0, np.int32), *(hashes for hashes, _ in hashed)])
         owners = [start + seconds for start, (_, seconds) in zip(starts, hashed, strict=True)]
         order = hashes.argsort(kind="stable")
-        self._hashes, self._owners = hashes[order], np.concatenate([np.empty(0, np.int64), *owners])[order]
+        self._hashes = np.append(hashes[order], _LAST_HASH)
+        self._owners = np.concatenate([np.empty(0, np.int64), *owners])[order]
 
     def matches(self, video: np.ndarray, fps: float, other_than: int = -1) -> Iterator[Match]:
         """Where the thumbnails `[steps, VALUES]` of a video show one of the clips."""
         hashes, steps = _hashes(video, max(1, round(fps)))
+        order = hashes.argsort()  # a large index is searched far more quickly in order
+        hashes, steps = hashes[order], steps[order]
         first = self._hashes.searchsorted(hashes)
-        counts = np.minimum(self._hashes.searchsorted(hashes, "right") - first, _MOST_IN_BUCKET)
+        bucket = self._hashes.take(first[:, None] + np.arange(_MOST_IN_BUCKET), mode="clip")
+        counts = (bucket == hashes[:, None]).sum(1)
         places = np.repeat(first - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
         owners, steps = self._owners[places], np.repeat(steps, counts)
         wanted = self._clip_at[owners] != other_than
@@ -90,7 +95,7 @@ def _hashes(thumbnails: np.ndarray, lag: int) -> tuple[np.ndarray, np.ndarray]:
     telling = np.flatnonzero(_size(signal) > _MOVING)
     bits = (signal[telling] @ _PROJECTION > 0).reshape(-1, _TABLES, _BITS)
     hashes = bits @ (1 << np.arange(_BITS)) + (np.arange(_TABLES) << _BITS)
-    return hashes.ravel(), np.repeat(telling, _TABLES)
+    return hashes.ravel().astype(np.int32), np.repeat(telling, _TABLES)
 
 
 def _size(changes: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ Import this only inside a Ray session.
 """
 
 import logging
+import pickle
 import re
 import tempfile
 from collections.abc import Iterator
@@ -31,7 +32,7 @@ from gazecast.data.store import MANIFEST
 from gazecast.training.checkpoints import latest_checkpoint
 from gazecast.training.monitor import Monitor, Status
 from gazecast.training.ray_backend import Meeting
-from gazecast.training.ray_worker import Worker
+from gazecast.training.ray_worker import PeerLost, Worker
 from gazecast.training.recipe import Job
 from gazecast.training.work import Outcome, Work
 
@@ -154,7 +155,7 @@ def _follow(trainer: TorchTrainer, messages: Queue, stop: Queue, monitor: Monito
             else:
                 monitor.begin(message)
         if is_done:
-            return fitted.result().return_value  # type: ignore[attr-defined]
+            return pickle.loads(fitted.result().return_value)  # type: ignore[attr-defined]
         if monitor.wants_stop() and not is_stopping:
             is_stopping = True
             stop.put(True)
@@ -169,3 +170,6 @@ def _raise_if_final(failure: TrainingFailedError) -> None:
         raise GazecastError(
             "a node ran out of memory, and Ray ended a worker; use fewer --workers on it, or a lower train.batch_size"
         ) from failure
+    for cause in filter(None, causes):
+        if not (isinstance(cause, PeerLost) or type(cause).__module__.startswith("ray.")):  # Ray's tell of losses
+            raise GazecastError(str(failure)) from failure

@@ -10,6 +10,7 @@ from typing import Any
 
 import ray.train
 import torch
+from ray import cloudpickle
 from ray.train import Checkpoint, CheckpointUploadMode
 from ray.util.queue import Queue
 from torch.distributed import DistError
@@ -28,6 +29,10 @@ from gazecast.training.work import Work
 _REPORT_EVERY_S = 2  # a report makes all ranks wait for each other, and for Ray to take the one before
 
 
+class PeerLost(Exception):
+    """Another rank has stopped answering."""
+
+
 @dataclass(frozen=True)
 class Worker:
     work: Work
@@ -37,17 +42,17 @@ class Worker:
     messages: Queue  # to the driver
     stop: Queue  # from it
 
-    def __call__(self) -> Any:
-        """A GazecastError ends the command. Any other failure is taken for a lost worker."""
+    def __call__(self) -> bytes:
+        """The outcome is packed, as Ray Train would refuse one with tensors."""
         rank = ray.train.get_context().get_world_rank()
         try:
             with naming_lack_of_memory(), on_own_hardware():
-                return self._work(rank)
+                return cloudpickle.dumps(self._work(rank))  # type: ignore[no-any-return]
         except GazecastError:
             raise
         except Exception as error:
             if isinstance(error, DistError) or (isinstance(error, RuntimeError) and "gloo/transport" in str(error)):
-                raise
+                raise PeerLost(str(error)) from None
             cause = str(error) if isinstance(error, OSError) else f"{error!r}\n{traceback.format_exc()}"
             raise GazecastError(f"worker {rank}, on {socket.gethostname()}, failed: {cause}") from None
 

@@ -56,10 +56,9 @@ def test_a_private_rays_workers_have_the_users_home_and_so_their_credentials(two
 
 def test_evaluate_on_two_workers_gives_the_table_of_one(trained, command, tmp_path):
     assert "on 2 workers" in command("gazecast", "evaluate", trained, "--workers", 2, "--json", "two.json")
-    for two, one in zip(
-        json.loads((tmp_path / "two.json").read_text())["rows"], gazecast.evaluate(trained).rows, strict=True
-    ):
-        assert (two["samples"], two["error_percent"]) == pytest.approx((one["samples"], one["error_percent"]), rel=1e-4)
+    tables = json.loads((tmp_path / "two.json").read_text())["rows"], gazecast.evaluate(trained).rows
+    two, one = ([row[key] for row in rows for key in ("samples", "error_pct_diagonal")] for rows in tables)
+    assert two == pytest.approx(one, rel=1e-4)
 
 
 def test_an_activity_sweep_shares_one_gaze_model_and_its_winner_labels_a_video(scene, tmp_path):
