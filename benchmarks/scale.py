@@ -53,12 +53,18 @@ def main(hours: float = typer.Option(1000, help="An hour has ten recordings, and
 
 
 def _large_store(folder: Path, hours: float) -> Iterator[Row]:
-    store = synthetic_store(folder / "store", hours)
+    """A worker's index and gaze are what it has resident, beyond what it has with a store of one hour."""
+    store, small = synthetic_store(folder / "store", hours), synthetic_store(folder / "small", 1)
     yield _in_new_process(_index, store)
     for task in _TASKS:
-        row, job = _in_new_process(_start, task, store.folder.address, folder / task)
-        yield row
-        yield _in_new_process(_work, task, pickle.dumps(job))
+        driver, worker = _until_first_step(task, store, folder / task)
+        worker["mb"] -= _until_first_step(task, small, folder / f"small-{task}")[1]["mb"]
+        yield from (driver, worker)
+
+
+def _until_first_step(task: str, store: Store, out: Path) -> tuple[Row, Row]:
+    driver, job = _in_new_process(_start, task, store.folder.address, out)
+    return driver, _in_new_process(_work, task, pickle.dumps(job))
 
 
 def _in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -98,18 +104,17 @@ class _FirstStep(Monitor):
 
 def _work(task: str, pickled_job: bytes) -> Row:
     recipe: Any = recipe_class(task)()
-    before = psutil.Process().memory_info().rss
     job = pickle.loads(pickled_job)
     trainer = recipe.trainer(job, _ALONE, _FirstStep())
-    job.store.samples["event"].sum()  # long training comes to read all the gaze
-    held_mb = (psutil.Process().memory_info().rss - before) / 1e6
+    job.store.gaze.sum()  # long training comes to read all the gaze
+    held_mb = psutil.Process().memory_info().rss / 1e6
     with suppress(InterruptedError):
         trainer.train()
-    return _so_far(f"{task}: a worker, until its first step") | {"mb": held_mb, "of": "memory beyond its libraries"}
+    return _so_far(f"{task}: a worker, until its first step") | {"mb": held_mb, "of": "index and gaze"}
 
 
 def _checkpoints(folder: Path) -> Iterator[Row]:
-    store = synthetic_store(folder / "small", 1)
+    store = Store.open(folder / "small")
     for steps in (20, 2000):
         limits = {"train.steps": steps, "train.patience": 0, "train.batch_size": 2, "train.validation_windows": 8}
         quick = {"model.inputs": "gaze", "evaluation.windows": 8, "evaluation.calibration_windows": 8}

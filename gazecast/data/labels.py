@@ -1,9 +1,10 @@
 """Each tier of labels as the segments and steps that a classifier is trained and scored on."""
 
+from array import array
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from operator import attrgetter
@@ -22,26 +23,27 @@ NOT_CODED = -1
 BACKGROUND = "background"
 _CLIPS_A_SEGMENT = 10
 
-Steps = range | np.ndarray  # ascending positions; an array only where they have gaps
-
 
 @dataclass(frozen=True)
 class Segments:
-    """One role's segments of one tier."""
+    """One role's segments of one tier. A hole or another role may cut one into several pieces."""
 
-    positions: list[Steps]
+    piece_bounds: np.ndarray  # [pieces, 2]: the first position, and the end
+    piece_counts: np.ndarray  # of each segment
     classes: np.ndarray
     onsets: np.ndarray  # where each starts, as a position with a fraction
 
+    @property
+    def firsts(self) -> np.ndarray:
+        return self.piece_bounds[self.piece_counts.cumsum() - self.piece_counts, 0]
+
+    @property
+    def lasts(self) -> np.ndarray:
+        return np.asarray(self.piece_bounds[self.piece_counts.cumsum() - 1, 1] - 1)
+
     def pieces(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The first position, the end and the class of each unbroken piece of each segment, in their order."""
-        pieces = [
-            (piece.start, piece.stop, number)
-            for steps, number in zip(self.positions, self.classes.tolist(), strict=True)
-            for piece in ([steps] if isinstance(steps, range) else Ranges.covering(steps, steps + 1))
-        ]
-        firsts, ends, classes = np.array(pieces, np.int64).reshape(-1, 3).T
-        return firsts, ends, classes
+        """The first position, the end and the class of each, in their order."""
+        return self.piece_bounds[:, 0], self.piece_bounds[:, 1], self.classes.repeat(self.piece_counts)
 
     def steps(self) -> tuple[np.ndarray, np.ndarray]:
         """Each of their steps once, ascending, with its class."""
@@ -51,8 +53,30 @@ class Segments:
 
     def spread_steps(self) -> np.ndarray:
         """`[segments, 10]`: the steps whose predictions are averaged for each segment."""
-        shares = ((np.arange(_CLIPS_A_SEGMENT) + 0.5) / _CLIPS_A_SEGMENT).tolist()
-        return np.array([[steps[int(share * len(steps))] for share in shares] for steps in self.positions])
+        firsts, ends = self.piece_bounds.T
+        steps_before = np.append(0, (ends - firsts).cumsum())[np.append(0, self.piece_counts.cumsum())]
+        shares = (np.arange(_CLIPS_A_SEGMENT) + 0.5) / _CLIPS_A_SEGMENT
+        return Ranges(firsts, ends)[steps_before[:-1, None] + (shares * np.diff(steps_before)[:, None]).astype(int)]
+
+
+@dataclass
+class _Found:
+    """Segments as they are gathered, without an object for each."""
+
+    bounds: array = field(default_factory=lambda: array("q"))
+    counts: array = field(default_factory=lambda: array("q"))
+    onsets: array = field(default_factory=lambda: array("d"))
+    labels: list[str] = field(default_factory=list)
+
+    def add(self, pieces: list[tuple[int, int]], start: int, label: str, onset: float) -> None:
+        self.bounds.extend(start + step for piece in pieces for step in piece)
+        self.counts.append(len(pieces))
+        self.onsets.append(onset)
+        self.labels.append(label)
+
+    def segments(self, number_of: Mapping[str, int]) -> Segments:
+        classes = np.array([number_of[label] for label in self.labels], np.int64)
+        return Segments(np.array(self.bounds).reshape(-1, 2), np.array(self.counts), classes, np.array(self.onsets))
 
 
 @dataclass(frozen=True)
@@ -90,7 +114,7 @@ def _painted(firsts: np.ndarray, ends: np.ndarray, classes: np.ndarray) -> Piece
     """In an overlap, the later piece holds."""
     edges = np.unique(np.concatenate([[0, np.iinfo(np.int64).max], firsts, ends]))
     values = np.full(len(edges) - 1, NOT_CODED, np.int64)
-    for first, end, number in np.c_[edges.searchsorted(firsts), edges.searchsorted(ends), classes].tolist():
+    for first, end, number in zip(edges.searchsorted(firsts), edges.searchsorted(ends), classes, strict=True):
         values[first:end] = number
     return Piecewise(edges, values)
 
@@ -128,7 +152,7 @@ def tiers_of(split: Split, background: bool, learnt: Mapping[str, list[str]] | N
 
 def _tier(split: Split, name: str, background: bool, learnt: list[str] | None) -> Tier:
     store = split.store
-    found: dict[int, list[tuple[Steps, str, float]]] = {TRAIN: [], VAL: [], TEST: []}
+    found = {code: _Found() for code in (TRAIN, VAL, TEST)}
     coded, labelled, skipped = [np.empty((0, 2), np.int64)], [np.empty((0, 2), np.int64)], 0
     for index, shard in enumerate(store.shards):
         spans = sorted(span for span in shard.segments if span.label and span.tier == name)
@@ -139,28 +163,24 @@ def _tier(split: Split, name: str, background: bool, learnt: list[str] | None) -
         bounds = _steps_of(spans, shard, store.fps)
         labelled.append(start + bounds)
         for span, (first, end) in zip(spans, bounds.tolist(), strict=True):
-            code, steps = _role_of(split, index, span, first, end)
+            code, pieces = _role_of(split, index, span, first, end)
             if code is not None:
-                found[code].append((_as_steps(steps, start), span.label, start + max(0, span.start_s) * store.fps))
+                found[code].add(pieces, start, span.label, start + max(0, span.start_s) * store.fps)
             elif split.intervals[index]:
                 skipped += 1
     gaps = Ranges.covering(*np.concatenate(coded).T) - Ranges.covering(*np.concatenate(labelled).T)
     background_steps = gaps & split.role_at.pieces(split.role_at.values >= TRAIN)
 
     if learnt is None:
-        learnt = sorted({label for _, label, _ in found[TRAIN]})
+        learnt = sorted(set(found[TRAIN].labels))
         if len(background_steps & split.stretches("train")):
             learnt.append(BACKGROUND)
-    labels = {label for segments in found.values() for _, label, _ in segments}
+    labels = {label for own in found.values() for label in own.labels}
     unseen = sorted(labels - set(learnt))
     if len(background_steps) and BACKGROUND not in learnt:
         unseen.append(BACKGROUND)
     number_of = {label: number for number, label in enumerate(learnt + unseen)}
-    segments = {}
-    for role in SPLITS:
-        own = found[split.code_of(role)]
-        classes = np.array([number_of[label] for _, label, _ in own], int)
-        segments[role] = Segments([steps for steps, _, _ in own], classes, np.array([onset for _, _, onset in own]))
+    segments = {role: found[split.code_of(role)].segments(number_of) for role in SPLITS}
 
     notes, prefix = [], f"{name}: " if name else ""
     if skipped:
@@ -173,11 +193,6 @@ def _tier(split: Split, name: str, background: bool, learnt: list[str] | None) -
 def _steps_of(spans: list[Span], shard: Shard, fps: float) -> np.ndarray:
     """`[spans, 2]`: the first step of each, and its end."""
     return first_step_from([span[:2] for span in spans], fps).clip(0, shard.steps).reshape(-1, 2)
-
-
-def _as_steps(pieces: list[tuple[int, int]], start: int) -> Steps:
-    ranges = [range(start + first, start + end) for first, end in pieces]
-    return ranges[0] if len(ranges) == 1 else np.concatenate([np.array(steps) for steps in ranges])
 
 
 def _role_of(

@@ -27,7 +27,7 @@ def is_next(tier_name: str) -> bool:
 
 def questions_of(tier: Tier, split: Split, role: str, ahead_s: float) -> Questions:
     store, segments = split.store, tier.segments[role]
-    firsts = np.array([steps[0] for steps in segments.positions], np.int64)
+    firsts = segments.firsts
     positions = np.floor(segments.onsets - (ahead_s - CLOCK_TOLERANCE_S) * store.fps).astype(np.int64)
     has_video = firsts - positions <= split.context_before(firsts)
     positions, firsts = positions[has_video], firsts[has_video]
@@ -49,6 +49,6 @@ def next_tier(tier: Tier, split: Split, ahead_s: float) -> Tier:
         in_role = split.stretches(role).holds(positions)
         positions, classes = positions[in_role], classes[in_role]
         firsts = positions - np.minimum(steps - 1, split.steps_before(positions))
-        segments[role] = Segments(list(map(range, firsts, positions + 1)), classes, firsts)
+        segments[role] = Segments(np.c_[firsts, positions + 1], np.ones_like(firsts), classes, firsts)
     name = f"{tier.name} {NEXT}".lstrip()
     return Tier(name, tier.classes, tier.trained, segments, Ranges.union([]), [])

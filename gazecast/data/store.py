@@ -24,7 +24,6 @@ MANIFEST = "store.json"
 STORE_FORMAT = 2
 _LARGE_STEPS = 1_000_000  # 12 GB of small frames
 _READS_AT_ONCE = 16
-_SAMPLE = np.dtype([("xy", np.float32, 2), ("event", np.uint8)])
 
 Value = TypeVar("Value")
 
@@ -116,7 +115,7 @@ class Store:
     @cached_property
     def has_events(self) -> np.ndarray:
         """Whether each recording's tracker told fixations from saccades."""
-        return (np.maximum.reduceat(self.samples["event"], self._sample_starts[:-1]) > 0) & (self.observer_counts > 0)
+        return (np.maximum.reduceat(self._events, self._sample_starts[:-1]) > 0) & (self.observer_counts > 0)
 
     def by_position(self, by_recording: Iterable, dtype: type) -> np.ndarray:
         return np.repeat(np.array(list(by_recording), dtype), self.lengths)
@@ -146,7 +145,7 @@ class Store:
 
     def gaze_at(self, positions: np.ndarray, observers: np.ndarray) -> np.ndarray:
         """Gaze `[..., 2]`; NaN where it is lost or the recording has no such observer."""
-        return np.array(self.samples["xy"][self.samples_at(positions, observers)])
+        return np.array(self.gaze[self.samples_at(positions, observers)])
 
     def crowd_at(self, positions: np.ndarray) -> np.ndarray:
         """Every observer's gaze, `[..., observers, 2]`."""
@@ -156,10 +155,10 @@ class Store:
         """Over positions of one recording, for its own observers. It is read-only."""
         count = self.observer_counts[self.recording_at[steps.start]]
         first = int(self.samples_at(np.array(steps.start), np.array(0)))
-        return self.samples["xy"][first : first + len(steps) * count].reshape(len(steps), count, 2)
+        return self.gaze[first : first + len(steps) * count].reshape(len(steps), count, 2)
 
     def events_at(self, positions: np.ndarray, observers: np.ndarray) -> np.ndarray:
-        return np.asarray(self.samples["event"][self.samples_at(positions, observers)])
+        return np.asarray(self._events[self.samples_at(positions, observers)])
 
     def frames(self, size: Size = SMALL) -> Track:
         """RGB frames `[height, width, 3]`. Sizes that the store lacks are cached when first read."""
@@ -206,19 +205,19 @@ class Store:
             raise GazecastError(f"{path} is damaged; delete it, and it is made again") from error
 
     @cached_property
-    def samples(self) -> np.ndarray:
-        """All gaze, and a last sample that stands for none. The workers of a node share its pages."""
-        return self.joined("gaze", self._samples_of, int(self._sample_starts[-1]), _lost(1))
+    def gaze(self) -> np.ndarray:
+        """All samples `[samples, 2]`, and a last one that stands for none. The workers of a node share its pages."""
+        return self._by_sample("xy", np.full((1, 2), np.nan, np.float32))
 
-    def _samples_of(self, recording: int) -> np.ndarray:
-        shard = self.shards[recording]
-        gaze, samples = shard.read_gaze(self.folder), _lost(shard.steps * len(shard.observers))
-        index = gaze.step.astype(np.int64) * len(shard.observers) + gaze.observer
-        samples["xy"][index], samples["event"][index] = gaze.xy, gaze.event
-        return samples
+    @cached_property
+    def _events(self) -> np.ndarray:
+        return self._by_sample("event", np.zeros(1, np.uint8))
 
+    def _by_sample(self, column: str, lost: np.ndarray) -> np.ndarray:
+        def read(recording: int) -> np.ndarray:
+            shard = self.shards[recording]
+            gaze, values = shard.read_gaze(self.folder), lost.repeat(shard.steps * len(shard.observers), 0)
+            values[gaze.step.astype(np.int64) * len(shard.observers) + gaze.observer] = getattr(gaze, column)
+            return values
 
-def _lost(count: int) -> np.ndarray:
-    samples = np.zeros(count, _SAMPLE)
-    samples["xy"] = np.nan
-    return samples
+        return self.joined(f"gaze-{column}", read, int(self._sample_starts[-1]), lost)

@@ -126,7 +126,7 @@ def tallies(
         return np.bincount(pairs, minlength=len(classes) ** 2).reshape(len(classes), -1).astype(np.int32)
 
     segments, recording_at = tier.segments[role], split.store.recording_at
-    firsts = np.array([steps[0] for steps in segments.positions])
+    firsts = segments.firsts
     ranked = np.argsort(-recognition._replace(probabilities=probabilities).over(segments), axis=1, kind="stable")
     labelled, labels = segments.steps()
     is_right = probabilities[recognition.positions.searchsorted(labelled)].argmax(1) == labels

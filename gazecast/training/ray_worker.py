@@ -1,6 +1,7 @@
 """A worker's side of Ray Train."""
 
 import logging
+import re
 import socket
 import time
 import traceback
@@ -86,11 +87,11 @@ class _Reporter(Monitor):
     def update(self, status: Status) -> None:
         self._step = self._steps_before + status.iteration
         if self._group.broadcast(time.monotonic() - self._reported_at > _REPORT_EVERY_S)[0]:
-            ray.train.report(status._replace(iteration=self._step).as_metrics())
+            _report(status._replace(iteration=self._step).as_metrics())
             self._reported_at = time.monotonic()
 
     def validated(self, scores: dict[str, float]) -> None:
-        ray.train.report({"step": self._step} | {f"validation/{name}": score for name, score in scores.items()})
+        _report({"step": self._step} | {f"validation/{name}": score for name, score in scores.items()})
 
     def saved(self, checkpoints: Folder, best_score: float | None) -> None:
         file_system, path = checkpoints.locate("")
@@ -101,3 +102,8 @@ class _Reporter(Monitor):
     def wants_stop(self) -> bool:
         """Also once the driver has gone."""
         return self._stop is not None and self._stop.done()
+
+
+def _report(metrics: dict[str, float]) -> None:
+    """MLflow refuses a name such as `video+gaze`."""
+    ray.train.report({re.sub(r"[^\w./ -]", "-", name): value for name, value in metrics.items()})

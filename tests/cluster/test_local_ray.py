@@ -41,7 +41,7 @@ def test_two_ranks_stay_equal_and_score_as_one(two_ranks):
 
 @pytest.mark.parametrize("name", ["dfg", "dfg-fast", "joint", "pretrained"])
 def test_two_ranks_give_one_ranks_gradient_and_update(name, two_ranks):
-    """`pretrained` has dropout. `dfg` uses Adam, and the others Muon. Both magnify the rounding in gradients near zero."""
+    """`pretrained` has dropout. Adam and Muon both magnify the rounding in gradients near zero."""
     gradient, update = two_ranks["differences"][name]
     assert gradient < 1e-4 and update < 0.02
 
