@@ -18,6 +18,7 @@ import typer
 from benchmarks.synthetic import synthetic_store
 from benchmarks.timing import Row
 from gazecast import api
+from gazecast.core.allocator import keep_freed_memory
 from gazecast.core.devices import CPU
 from gazecast.core.distributed import ProcessGroup
 from gazecast.core.environment import environment
@@ -64,7 +65,8 @@ def _large_store(folder: Path, hours: float) -> Iterator[Row]:
 
 def _until_first_step(task: str, store: Store, out: Path) -> tuple[Row, Row]:
     driver, job = _in_new_process(_start, task, store.folder.address, out)
-    return driver, _in_new_process(_work, task, pickle.dumps(job))
+    (out / "job").write_bytes(pickle.dumps(job))
+    return driver, _in_new_process(_work, task, out / "job")
 
 
 def _in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -102,11 +104,13 @@ class _FirstStep(Monitor):
         return False
 
 
-def _work(task: str, pickled_job: bytes) -> Row:
+def _work(task: str, pickled_job: Path) -> Row:
     recipe: Any = recipe_class(task)()
-    job = pickle.loads(pickled_job)
+    keep_freed_memory()  # as a worker does
+    job = pickle.loads(pickled_job.read_bytes())
     trainer = recipe.trainer(job, _ALONE, _FirstStep())
-    job.store.gaze.sum()  # long training comes to read all the gaze
+    for steps in chain(job.split.stretches("train"), job.split.stretches("val")):
+        job.store.crowd_in(steps).sum()  # long training comes to read all this gaze
     held_mb = psutil.Process().memory_info().rss / 1e6
     with suppress(InterruptedError):
         trainer.train()

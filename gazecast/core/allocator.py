@@ -1,4 +1,4 @@
-"""A setting for the whole process, and so only for gazecast's own: its commands and its Ray workers."""
+"""glibc's allocator. Its settings hold for a whole process, so only the commands and Ray's workers change them."""
 
 import ctypes
 import platform
@@ -12,3 +12,9 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for option in (_TRIM_THRESHOLD, _MMAP_THRESHOLD):
             ctypes.CDLL(None).mallopt(option, _GIBIBYTE)
+
+
+def return_freed_memory() -> None:
+    """Once, after work whose scratch memory will not be needed again."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -8,6 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from gazecast.core.allocator import return_freed_memory
 from gazecast.core.distributed import ProcessGroup
 from gazecast.core.errors import GazecastError
 from gazecast.core.results import Result
@@ -79,6 +80,7 @@ class ModelRecipe(Recipe[S]):
         torch.manual_seed(job.settings.train.seed)
         network = self.network(job)
         objective = self.objective(job, network, group)
+        return_freed_memory()
         if job.settings.train.init and not latest_checkpoint(job.run):
             network.load_state_dict(self.initial_weights(job, network, self.earlier_model(job.settings)), strict=False)
         return Trainer(objective, job.settings.train, group, monitor, job.run, job.store.is_slow_to_read)

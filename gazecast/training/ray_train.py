@@ -87,7 +87,7 @@ class RayLaunch:
             storage = self.job.run.folder if self.is_training else Folder(scratch).child("gazecast")
             with self._run_config(storage, [_Relay(messages), *callbacks]) as run_config:
                 trainer = TorchTrainer(
-                    lambda: worker(),
+                    lambda: worker(),  # type: ignore[arg-type]
                     scaling_config=ScalingConfig(
                         num_workers=workers, use_gpu=self.hardware.use_gpu, resources_per_worker={"CPU": cpus}
                     ),

@@ -16,7 +16,7 @@ class Examples:
     """Every step of each tier's training segments and background, and any `unlabelled` ones, to be drawn by weight."""
 
     def __init__(self, tiers: list[Tier], training: Ranges, balance: float, unlabelled: Ranges | None = None) -> None:
-        self._tiers = tiers
+        self._class_at = [tier.class_at for tier in tiers]
         parts = [_weighted_pieces(tier, number, training, balance) for number, tier in enumerate(tiers)]
         if unlabelled is not None:
             others = unlabelled - Ranges.union(Ranges(firsts, ends) for firsts, ends, *_ in parts)
@@ -31,9 +31,9 @@ class Examples:
         pieces = self._weight_before[1:-1].searchsorted(drawn)
         offsets = ((drawn - self._weight_before[pieces]) / self._weight[pieces]).astype(np.int64)
         positions = np.minimum(self._firsts[pieces] + offsets, self._ends[pieces] - 1)
-        classes, tier = classes_at(self._tiers, positions), self._tier[pieces]
+        classes, tier = np.stack([each[positions] for each in self._class_at], 1), self._tier[pieces]
         classes[tier == NOT_CODED] = NOT_CODED
-        is_own = tier[:, None] == np.arange(len(self._tiers))  # where segments overlap, each teaches its own class
+        is_own = tier[:, None] == np.arange(len(self._class_at))  # where segments overlap, each teaches its own class
         return positions, np.where(is_own, self._class[pieces, None], classes)
 
 
@@ -43,7 +43,13 @@ def _weighted_pieces(tier: Tier, number: int, training: Ranges, balance: float) 
     gaps = background.firsts, background.ends, np.full(len(background.firsts), tier.background or 0)
     firsts, ends, classes = map(np.concatenate, zip(tier.segments["train"].pieces(), gaps, strict=True))
     weights = np.bincount(classes, ends - firsts)[classes] ** -balance
-    return firsts, ends, np.full(len(firsts), number), classes, weights / np.average(weights, weights=ends - firsts)
+    return (
+        firsts,
+        ends,
+        np.full(len(firsts), number, np.int16),
+        classes.astype(np.int32),
+        weights / np.average(weights, weights=ends - firsts),
+    )
 
 
 def classes_at(tiers: list[Tier], positions: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ def save_probabilities(run: Run, key: str, recognitions: list[Recognition], tier
     for number, tier in enumerate(tiers):
         segments = tier.segments["test"]
         arrays[f"segments/{number}"] = recognitions[number].over(segments)
-        arrays[f"segment_steps/{number}"] = positions.searchsorted(np.c_[segments.firsts, segments.lasts])
+        arrays[f"segment_steps/{number}"] = positions.searchsorted(np.stack([segments.firsts, segments.lasts], 1))
         arrays[f"segment_classes/{number}"] = np.where(segments.classes < tier.trained, segments.classes, -1)
     run.save_tensors(PROBABILITIES, {name: torch.tensor(array) for name, array in arrays.items()})
     run.describe(tested=[store.shards[index].name for index in recordings])
