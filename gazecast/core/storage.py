@@ -5,6 +5,7 @@ import json
 import os
 import random
 import re
+import string
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -56,7 +57,7 @@ def replacing(path: Path) -> Iterator[Path]:
 @cache
 def _file_system(address: str) -> tuple[fs.FileSystem, str]:
     try:
-        return fs.FileSystem.from_uri(address)
+        return fs.FileSystem.from_uri(quote(address, safe=string.punctuation))
     except (OSError, ValueError) as error:
         raise GazecastError(f"{address}: {error}") from error
 

@@ -40,7 +40,6 @@ _MOST_RESTARTS = 5  # in a row, without a new checkpoint
 _LEAST_BATCH = 4  # of a worker by default, for the sake of batch norm
 _POLL_S = 0.3
 _RAYS_FILES = (".validate_storage_marker", "checkpoint_manager_snapshot.json")
-_SETTINGS = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": str(_POLL_S)}
 _OUT_OF_MEMORY = re.compile(r"OutOfMemoryError|running low on memory")  # Ray's own killer
 
 log = logging.getLogger(__name__)
@@ -82,7 +81,10 @@ class RayLaunch:
 
         shared = [(self.job.store.folder, MANIFEST), (self.job.run.folder, DESCRIPTION)]
         shared = [(folder, name) for folder, name in shared if folder.exists(name)]
-        with _queue() as messages, _queue() as stop, tempfile.TemporaryDirectory() as scratch, environment(_SETTINGS):
+        settings = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": str(_POLL_S)}
+        if self.is_training and not self.hardware.is_private:
+            settings["RAY_TRAIN_ENABLE_STATE_TRACKING"] = "1"  # for the dashboard
+        with _queue() as messages, _queue() as stop, tempfile.TemporaryDirectory() as scratch, environment(settings):
             worker = Worker(work, self.hardware, cpus, shared, messages, stop)
             storage = self.job.run.folder if self.is_training else Folder(scratch).child("gazecast")
             with self._run_config(storage, [_Relay(messages), *callbacks]) as run_config:

@@ -10,6 +10,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 import psutil
 import pytest
@@ -78,6 +79,12 @@ class Cluster:
             self.nodes.append(node := subprocess.Popen(line, env=self.environment | own, stdout=log, stderr=log))
         wait_until(lambda: "Ray runtime started" in (home / "log").read_text() or node.poll() is not None)
         assert node.poll() is None, (home / "log").read_text()
+
+    def train_runs(self):
+        """As the dashboard has them."""
+        token = {"Authorization": f"Bearer {self.environment['RAY_AUTH_TOKEN']}"}
+        with urlopen(Request(f"http://127.0.0.1:{self.dashboard_port}/api/train/v2/runs/v1", headers=token)) as answer:
+            return json.load(answer)["train_runs"]
 
     def train_workers_of(self, index):
         processes = psutil.Process(self.nodes[index].pid).children(recursive=True)

@@ -101,3 +101,4 @@ def test_training_outlives_a_worker_and_gives_up_on_a_node_that_is_lost_for_good
     cluster.run("platform.train", "--out", run, "--resume", "--workers", 2, f"--set=train.steps={steps}", **variables)
     assert [record["step"] for record in tiny.history(run)] == list(range(1, steps + 1))
     assert run.folder.exists(WEIGHTS) and not run.folder.exists("checkpoint_manager_snapshot.json")
+    assert ("run", "FINISHED") in [(each["name"], each["status"]) for each in cluster.train_runs()]

@@ -43,9 +43,9 @@ def test_parts_of_a_remote_track_are_those_of_the_whole(s3, shape, dtype, monkey
 
 
 def test_a_remote_track_that_is_cut_short_is_named(s3, store):
-    folder, name = Folder("s3://lab/cut"), store.shards[0].frames_file()
+    folder, name = Folder("s3://lab/cut short, é"), store.shards[0].frames_file()
     folder.write(name, store.folder.read(name)[:100_000])
-    with pytest.raises(GazecastError, match="cut short"):
+    with pytest.raises(GazecastError, match="is cut short"):
         Track(np.array([0]), lambda _: (folder, name), (64, 64, 3), np.uint8).take(np.array([100]))
 
 
