@@ -131,7 +131,7 @@ class Run:
             self.require_weights()
         try:
             return safetensors.torch.load(self.folder.read(name))
-        except (OSError, safetensors.SafetensorError) as error:
+        except (FileNotFoundError, safetensors.SafetensorError) as error:
             raise GazecastError(f"{self}/{name} is missing or damaged: {error}") from error
 
     def require_weights(self) -> None:

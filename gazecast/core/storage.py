@@ -176,7 +176,7 @@ class Folder:
     def read_json(self, name: str) -> Any:
         try:
             return json.loads(self.read(name))
-        except (OSError, ValueError, RecursionError) as error:
+        except (FileNotFoundError, ValueError, RecursionError) as error:
             raise GazecastError(f"{self}/{name} is missing or damaged: {error}") from error
 
     def read_versioned(self, name: str, kind: str, newest_format: int) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from gazecast.data.align import AlignedGaze, first_step_from, frames_at_steps, g
 from gazecast.data.files import cached_until_changed
 from gazecast.data.recording import OUTSIDE_VIDEO, Gaze, Recording, Span
 from gazecast.data.timing import Timing, timing_of
-from gazecast.data.tracks import map_track, write_track
+from gazecast.data.tracks import map_track, refusing_damage, write_track
 from gazecast.data.video.images import frame_files
 from gazecast.data.video.reader import decode, probe
 
@@ -272,8 +272,5 @@ def _write_arrow(store: Folder, name: str, columns: dict[str, np.ndarray]) -> No
 
 
 def _read_arrow(store: Folder, name: str) -> pa.Table:
-    try:
-        with pa.memory_map(str(store.local(name))) as mapped:
-            return pa.ipc.open_file(mapped).read_all()
-    except (OSError, pa.ArrowInvalid) as error:
-        raise GazecastError(f"{store}/{name} is missing or damaged; delete it and prepare the data again") from error
+    with refusing_damage(f"{store}/{name}"), pa.memory_map(str(store.local(name))) as mapped:
+        return pa.ipc.open_file(mapped).read_all()

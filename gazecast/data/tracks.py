@@ -45,17 +45,19 @@ def write_track(path: Path, arrays: Iterable[np.ndarray], shape: tuple[int, ...]
 
 def map_track(path: Path) -> list[np.ndarray]:
     """A file's chunks as read-only arrays over its memory map."""
-    with _refusing_damage(path), pa.memory_map(str(path)) as mapped:
+    with refusing_damage(path), pa.memory_map(str(path)) as mapped:
         table = pa.ipc.open_file(mapped).read_all()
     shape = json.loads(table.schema.metadata[b"shape"])
     return [chunk.values.to_numpy().reshape(-1, *shape) for chunk in table["values"].chunks]
 
 
 @contextmanager
-def _refusing_damage(path: object) -> Iterator[None]:
+def refusing_damage(path: object) -> Iterator[None]:
     try:
         yield
     except (OSError, pa.ArrowInvalid) as error:
+        if isinstance(error, PermissionError) or "AWS Error" in str(error):  # no fault of the file
+            raise
         raise GazecastError(f"{path} is missing or damaged; delete it and prepare the data again") from error
 
 
@@ -77,7 +79,7 @@ class _RemoteFile:
         stand_in = np.zeros(2 * _HEAD_BYTES + max(_CHUNK_BYTES, array_bytes), np.uint8)
         stand_in[: len(head)] = np.frombuffer(head, np.uint8)
         stream = pa.BufferReader(pa.py_buffer(stand_in[_MAGIC_BYTES:]))
-        with _refusing_damage(f"{folder}/{name}"):
+        with refusing_damage(f"{folder}/{name}"):
             reader, before = pa.ipc.open_stream(stream), stream.tell()
             chunk = reader.read_next_batch()
         self.chunk_length, self._chunk_bytes = len(chunk), stream.tell() - before

@@ -7,6 +7,7 @@ import yaml
 import gazecast
 from gazecast.core.runs import Run
 from gazecast.data.splits import TEST, Split
+from gazecast.data.store import Store
 from tasks.activity.recognition import Recogniser
 from tests import tiny
 from tests.cluster.nodes import empty_cluster, free_port
@@ -37,7 +38,7 @@ def test_activity_grows_gpus_from_none_and_encodes_a_read_only_store_on_them(bar
         port = free_port(6379)
     except OSError:
         pytest.skip("the fake provider needs Ray's default port, which is taken")
-    store = gazecast.prepare(scene, "s3://lab/frozen", size=96)
+    store = Store.open(gazecast.prepare(scene, "s3://lab/frozen", size=96))
     s3.read_only.append("/lab/frozen")
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(CONFIG))
     backbone = save_backbone(tmp_path / "backbone")
