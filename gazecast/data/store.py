@@ -1,5 +1,6 @@
 """Reading a prepared store. Its recordings lie end to end; a position is a step's index along all of them."""
 
+import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -74,8 +75,9 @@ class Store:
         return self.folder.address
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Workers get the description, and read the rest themselves."""
-        return Store, (self.folder, self.fps, self.shards, self.remarks, self.caches)
+        """Workers get the description, and read the rest themselves. Unpickled in parts, it takes less memory."""
+        parts = [pickle.dumps(self.shards[first : first + 100]) for first in range(0, len(self.shards), 100)]
+        return _unpickled, (self.folder, self.fps, parts, self.remarks, self.caches)
 
     def subset(self, shards: Sequence[Shard]) -> "Store":
         return self if list(shards) == self.shards else replace(self, shards=list(shards))
@@ -221,3 +223,7 @@ class Store:
             return values
 
         return self.joined(f"gaze-{column}", read, int(self._sample_starts[-1]), lost)
+
+
+def _unpickled(folder: Folder, fps: float, parts: list[bytes], remarks: list[str], caches: Caches) -> Store:
+    return Store(folder, fps, [shard for part in parts for shard in pickle.loads(part)], remarks, caches)

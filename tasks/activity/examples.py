@@ -20,7 +20,7 @@ class Examples:
         parts = [_weighted_pieces(tier, number, training, balance) for number, tier in enumerate(tiers)]
         if unlabelled is not None:
             others = unlabelled - Ranges.union(Ranges(firsts, ends) for firsts, ends, *_ in parts)
-            none = np.full(len(others.firsts), NOT_CODED)
+            none = np.full(len(others.firsts), NOT_CODED, np.int16)
             parts.append((others.firsts, others.ends, none, none, np.ones(len(none))))
         self._firsts, self._ends, self._tier, self._class, self._weight = map(np.concatenate, zip(*parts, strict=True))
         self._weight_before = np.append(0, (self._weight * (self._ends - self._firsts)).cumsum())
