@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from gazecast.core.batch import WindowSpec
     from gazecast.core.errors import GazecastError
     from gazecast.inference.activity_stream import Activity
-    from gazecast.inference.gaze_stream import Forecast
+    from gazecast.inference.forecast import Forecast
     from gazecast.inference.stream import Stream
     from gazecast.models.activity.interface import ActivityModel
     from gazecast.models.interface import GazeModel
@@ -32,7 +32,7 @@ __all__ = [
 _MODULES = {
     "Activity": "inference.activity_stream",
     "ActivityModel": "models.activity.interface",
-    "Forecast": "inference.gaze_stream",
+    "Forecast": "inference.forecast",
     "GazeModel": "models.interface",
     "GazecastError": "core.errors",
     "Stream": "inference.stream",

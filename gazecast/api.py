@@ -156,10 +156,10 @@ def predict(
     lead: float | None = None,
     maps: bool = False,
 ) -> list[Path]:
-    """Anticipate gaze on a video or, with an activity run, label it. Returns the files that were written."""
+    """Anticipate gaze on a video or a file of gaze or, with an activity run, label a video. Returns the files."""
     Run(run).description  # noqa: B018  # refuses what is no run, before the slow imports
     if not Path(video).exists():
-        raise GazecastError(f"{video}: no such video")
+        raise GazecastError(f"{video}: no such video or file of gaze")
 
     from gazecast.training.recipe import main_model_of, recipe_of
 

@@ -1,12 +1,14 @@
 """Settings that train in a moment, and ways into a run's insides."""
 
 import json
+import shutil
 
 import gazecast
 from gazecast.core.devices import CPU
 from gazecast.core.distributed import ProcessGroup
-from gazecast.core.runs import Run
+from gazecast.core.runs import WEIGHTS, Run
 from gazecast.data.prepare import open_store
+from gazecast.models.calibration import Calibration
 from gazecast.training import lifecycle
 from gazecast.training.leaks import own_split
 from gazecast.training.monitor import Monitor
@@ -73,3 +75,14 @@ def names_in(split, role):
 
 def subjects_in(split, role):
     return {shard.subject for shard in split.shards_in(role)}
+
+
+def without_fallback(run, folder):
+    """A copy of a run in which every row shows its network, however little that has learnt."""
+    copy = Run(shutil.copytree(str(run), folder))
+    weights = copy.load_tensors(WEIGHTS)
+    fresh = Calibration(settings_of(copy).model.horizon).state_dict()
+    copy.save_tensors(
+        WEIGHTS, weights | {key: fresh[key.rpartition(".")[2]] for key in weights if key.startswith("calibration.")}
+    )
+    return copy

@@ -20,10 +20,10 @@ def export(
     from gazecast.report.terminal import say
 
     file = OutputFile(out, "export")
-    from gazecast.inference.export import export_onnx
+    from gazecast.inference.export import OUTPUTS, export_onnx
 
     for noisy in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(noisy).setLevel(logging.ERROR)
     examples = export_onnx(Run(run), file, inputs)  # type: ignore[arg-type]
     shapes = ", ".join(f"{name} {list(example.shape)}" for name, example in examples.items())
-    say(f"Wrote {out}: {shapes} to log_density")
+    say(f"Wrote {out}: {shapes} to {', '.join(OUTPUTS)}")

@@ -10,7 +10,6 @@ from gazecast.core.errors import GazecastError
 
 DataArgument = Annotated[str, Argument(metavar="DATA", help="A folder of recordings.")]
 RunArgument = Annotated[str, Argument(metavar="RUN", help="A trained run's folder.")]
-VideoArgument = Annotated[Path, Argument(metavar="VIDEO", help="Any video, or a folder of numbered frames.")]
 OutFolder = Annotated[Path, Option("--out", metavar="DIR", file_okay=False, help="Where to write.")]
 Overlay = Annotated[bool, Option("--overlay/--no-overlay", help="Write overlay.mp4.")]
 Data = Annotated[

@@ -8,6 +8,7 @@ from gazecast.core.storage import Folder
 
 # Every activity run saved these, and none used them.
 _NEVER_USED_BY_ACTIVITY = {"train.l1_weight": "10.0", "train.recipe": "joint", "data.labelled_only": "false"}
+_GAZE_MODELS_THEN = {"model.bells": 0, "model.frame_size": 64, "model.generator": True}
 
 
 def wrote(settings: dict[str, Any]) -> bool:
@@ -24,6 +25,8 @@ def without_idle_settings(settings: dict[str, Any]) -> dict[str, Any]:
 
 def upgraded_settings(settings: dict[str, Any], description: dict[str, Any]) -> dict[str, Any]:
     settings = dict(settings)
+    if "model.network" in settings:
+        settings |= _GAZE_MODELS_THEN
     if description.get("folds"):
         settings["data.folds"] = "subject"
     if "activity.gaze" in settings:

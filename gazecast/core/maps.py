@@ -1,6 +1,7 @@
 """Operations on maps `[..., 64, 64]` and on places `[..., 2]` (x, y in 0-1)."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +10,10 @@ from torch import Tensor
 SIZE = 64
 CELLS = SIZE * SIZE
 LOG_UNIFORM = -math.log(CELLS)
+BLOCK_SOFTNESS = SIZE**-2  # about the variance within a block
+_IN_BLOCK = torch.eye(16).repeat_interleave(4, 0)
+# Sums the cells of each block along one axis, and then their places.
+_BLOCK_MOMENTS = torch.cat([_IN_BLOCK, _IN_BLOCK * (torch.arange(SIZE)[:, None] + 0.5) / SIZE], 1)
 
 
 def normalised(log_maps: Tensor) -> Tensor:
@@ -63,19 +68,33 @@ def peak(maps: Tensor) -> Tensor:
 
 
 def spatial_median(densities: Tensor) -> Tensor:
-    """The place with the least expected distance: Weiszfeld's iteration over the centroids of 4x4 blocks."""
-    axis = centres(SIZE, densities.device)
-    member = (torch.arange(SIZE, device=axis.device)[:, None] // 4 == torch.arange(16, device=axis.device)).float()
-    pool = torch.cat([member, member * axis[:, None]], 1)
+    """The place with the least expected distance."""
+    return weighted_median(*blocks(densities), BLOCK_SOFTNESS)
+
+
+def blocks(densities: Tensor) -> tuple[Tensor, Tensor]:
+    """The mass `[..., 256]` and the centroid `[..., 2, 256]` of each block of 4x4 cells."""
+    pool = _BLOCK_MOMENTS.to(densities.device)
     moments = pool.T @ (densities @ pool)
     mass = moments[..., :16, :16].flatten(-2) + 1e-12
-    x, y = moments[..., :16, 16:].flatten(-2) / mass, moments[..., 16:, :16].flatten(-2) / mass
+    return mass, torch.stack([moments[..., :16, 16:], moments[..., 16:, :16]], -3).flatten(-2) / mass[..., None, :]
+
+
+def weighted_median(mass: Tensor, places: Tensor, softness: Tensor | float) -> Tensor:
+    """Weiszfeld's iteration over places `[..., 2, n]`. `softness` `[..., n]` is added to each squared distance."""
+    if places.is_cpu and not torch.compiler.is_exporting():  # NumPy's small calls are quicker
+        return torch.from_numpy(_weiszfeld(mass.numpy(), places.numpy(), np.asarray(softness, np.float32)))
+    return _weiszfeld(mass, places, softness)  # type: ignore[no-any-return]
+
+
+def _weiszfeld(mass: Any, places: Any, softness: Any) -> Any:
+    """For tensors or arrays."""
     weights = mass
     for _ in range(10):
-        weights = weights / weights.sum(-1, keepdim=True)
-        median_x, median_y = (weights * x).sum(-1, keepdim=True), (weights * y).sum(-1, keepdim=True)
-        weights = mass * ((x - median_x).square_() + (y - median_y).square_()).add_(SIZE**-2).rsqrt_()
-    return torch.cat([median_x, median_y], -1)
+        median = (places @ weights[..., None]) / weights.sum(-1)[..., None, None]
+        squares = (places - median) ** 2
+        weights = mass / (squares[..., 0, :] + squares[..., 1, :] + softness) ** 0.5
+    return median[..., 0]
 
 
 def ascending(flat_maps: Tensor) -> Tensor:
@@ -89,7 +108,7 @@ def region_threshold(densities: Tensor, probability: float) -> Tensor:
     """The lowest density inside the smallest region that holds `probability`."""
     ordered = ascending(densities.flatten(-2))
     outside = torch.searchsorted(ordered.cumsum(-1), torch.full_like(ordered[..., :1], 1 - probability), right=True)
-    return ordered.gather(-1, outside.clamp_max(CELLS - 1))[..., 0]
+    return ordered.gather(-1, outside.clamp_max(ordered.shape[-1] - 1))[..., 0]
 
 
 def step_basis(steps: int, knots: int) -> Tensor:

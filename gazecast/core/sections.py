@@ -14,7 +14,7 @@ class ReadSettings(Settings):
     """How recordings are read."""
 
     path: str | None = None  # None is the simulated demo scene
-    fps: float | None = within(0.1, 240, None)  # None is a store's own rate, or 12
+    fps: float | None = within(0.1, 2000, None)  # None is a store's own rate, or 12
     skip_bad: bool = False
     options: dict[str, str] = Field(default_factory=dict)  # for the format's reader
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from gazecast.data.recording import Gaze, Span
 
 CLOCK_TOLERANCE_S = 1e-3  # containers and exports round their stamps to the millisecond
+_MOST_TOLERANCE_STEPS = 0.25  # or a fast tracker's samples would fall on the edges between steps
 _FAR_S = 1e12  # outside any recording, and still an integer number of steps
 
 
@@ -24,7 +25,7 @@ class AlignedGaze(NamedTuple):
 def first_step_from(time_s: ArrayLike, fps: float) -> np.ndarray:
     """The first step that is not earlier than each time."""
     times = np.asarray(time_s, np.float64).clip(-_FAR_S, _FAR_S)
-    return np.ceil((times - CLOCK_TOLERANCE_S) * fps).astype(np.int64)
+    return np.ceil((times - min(CLOCK_TOLERANCE_S, _MOST_TOLERANCE_STEPS / fps)) * fps).astype(np.int64)
 
 
 def frames_at_steps(frame_times_s: np.ndarray, steps: int, fps: float) -> np.ndarray:
@@ -47,6 +48,16 @@ def gaze_at_steps(gaze: Gaze, steps: int, fps: float) -> AlignedGaze:
     latest = len(slot) - 1 - from_end
     chosen = sample[latest]
     return AlignedGaze(step[latest], gaze.observer[chosen], gaze.xy[chosen], gaze.event[chosen])
+
+
+def gaze_array(gaze: Gaze, steps: int, fps: float) -> np.ndarray:
+    """`[steps, observers, 2]`, with NaN where there is none, and at least one observer."""
+    places, aligned = (
+        np.full((steps, max(1, len(gaze.observers)), 2), np.nan, np.float32),
+        gaze_at_steps(gaze, steps, fps),
+    )
+    places[aligned.step, aligned.observer] = aligned.xy
+    return places
 
 
 def steps_in(span: Span, fps: float) -> slice:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from torchmetrics.utilities import dim_zero_cat
 
 from gazecast.core import maps
 from gazecast.core.batch import Batch, Targets
+from gazecast.core.density import Sharpened
 from gazecast.core.devices import map_in_threads, to_device
 from gazecast.core.distributed import ProcessGroup
 from gazecast.data.batches import SplitReader
@@ -27,6 +29,7 @@ from gazecast.models.predictor import Predictor
 
 _MAX_WINDOWS = 200_000  # for last-gaze's spread
 _KNOTS = 4
+_FACTS = 8  # of a sample, besides its map's values
 _MIN_BLOCKS = 3
 _STANDARD_ERRORS = 1.5
 # A temperature needs only the spread of a map's values, so a map is kept as the means of groups of sorted cells.
@@ -40,11 +43,11 @@ class Fit:
     temperature: Tensor  # by step
     floor: Tensor
     gain_bits: float  # over the prior, on future steps
-    beats_floor: bool  # by more than the differences between blocks explain
+    beats_baseline: bool  # by more than the differences between blocks explain
 
     def apply(self, calibration: Calibration, fall_back: bool = False) -> None:
-        calibration.temperature.copy_(self.temperature)
-        calibration.floor.copy_(torch.ones_like(self.floor) if fall_back and not self.beats_floor else self.floor)
+        floor = torch.ones_like(self.floor) if fall_back and not self.beats_baseline else self.floor
+        calibration.load_state_dict({"temperature": self.temperature, "floor": floor})
 
 
 class CalibrationFit(Metric):
@@ -57,18 +60,42 @@ class CalibrationFit(Metric):
         super().__init__(sync_on_compute=group.size > 1)
         self.horizon, device = horizon, group.device
         self.add_state("samples", [], dist_reduce_fx="cat")
-        self.samples.append(torch.zeros(0, 5 + len(_GROUP_SIZES), device=device))  # a rank may get no batch
+        self.samples.append(torch.zeros(0, _FACTS + len(_GROUP_SIZES), device=device))  # a rank may get no batch
         self._group_means = _GROUP_MEANS.to(device)
 
     def digest(
-        self, log_maps: Tensor, log_floor: Tensor | None, log_prior: Tensor, gaze: Tensor, steps: Tensor, blocks: Tensor
+        self,
+        output: Tensor | Sharpened,
+        log_baseline: Tensor | None,
+        log_prior: Tensor,
+        gaze: Tensor,
+        steps: Tensor,
+        blocks: Tensor,
     ) -> Tensor:
-        """A batch as `update` takes it."""
-        valid = maps.is_valid(gaze)
+        """A batch as `update` takes it. The baseline, by default uniform, is also the floor of maps without bells."""
+        valid, prior = maps.is_valid(gaze), at_gaze(log_prior, gaze)
+        baseline = torch.full_like(prior, maps.LOG_UNIFORM) if log_baseline is None else at_gaze(log_baseline, gaze)
+        # Besides a map's tempered share, the gazed cell may have mass that no temperature changes.
+        log_maps: Any = output
+        under, map_share, fixed = baseline, torch.ones_like(prior), torch.zeros_like(prior)
+        if isinstance(output, Sharpened):
+            corner = maps.cell_of(gaze)[..., None] / maps.SIZE
+            under, fixed = prior, output.bells.mass_in(corner, corner + 1 / maps.SIZE)[..., 0]
+            log_maps, map_share = output.log_maps, output.bells.rest
+            if log_maps is None:
+                log_maps, map_share, fixed = log_prior[None, None], 0 * map_share, fixed + map_share * prior.exp()
         distinct = (log_maps[:1] if log_maps.stride(0) == 0 else log_maps).float()
         groups = (maps.ascending(distinct.flatten(-2)) @ self._group_means).expand(*valid.shape, -1)
-        under = torch.full_like(gaze[..., 0], maps.LOG_UNIFORM) if log_floor is None else at_gaze(log_floor, gaze)
-        facts = (at_gaze(distinct, gaze), under, at_gaze(log_prior, gaze), steps.float(), blocks[:, None].float())
+        facts = (
+            at_gaze(distinct, gaze),
+            map_share,
+            fixed,
+            under,
+            baseline,
+            prior,
+            steps.float(),
+            blocks[:, None].float(),
+        )
         return torch.cat([torch.stack(torch.broadcast_tensors(*facts), -1), groups], -1)[valid]
 
     def update(self, digest: Tensor) -> None:
@@ -77,8 +104,8 @@ class CalibrationFit(Metric):
     def compute(self) -> list[Tensor]:
         """The fields of a `Fit`."""
         samples = dim_zero_cat(self.samples).cpu()
-        value, under, prior, step, block = samples[:, :5].unbind(1)
-        value, groups = value - samples[:, -1], samples[:, 5:] - samples[:, -1:]
+        value, map_share, fixed, under, baseline, prior, step, block = samples[:, :_FACTS].unbind(1)
+        value, groups = value - samples[:, -1], samples[:, _FACTS:] - samples[:, -1:]
         basis, step, log_sizes = maps.step_basis(self.horizon, _KNOTS), step.long(), _GROUP_SIZES.log()
         knots = torch.zeros(_KNOTS, 2, requires_grad=True)
 
@@ -89,7 +116,7 @@ class CalibrationFit(Metric):
         def log_likelihoods() -> Tensor:
             sharpness, floor = (values[step] for values in by_step())
             own = sharpness * value - torch.addcmul(log_sizes, sharpness[:, None], groups).clamp_min(-60).logsumexp(1)
-            return torch.logaddexp(own + (-floor).log1p(), under + floor.log())
+            return torch.lerp(fixed + map_share * own.clamp_min(-60).exp(), under.exp(), floor).log()
 
         def loss() -> Tensor:
             optimiser.zero_grad()
@@ -104,11 +131,11 @@ class CalibrationFit(Metric):
             future = step >= min(1, self.horizon - 1)
             fitted, (sharpness, floor) = log_likelihoods()[future], by_step()
             gain_bits = (fitted - prior[future]).mean() / math.log(2)
-            return [1 / sharpness, floor, gain_bits, _is_clear_gain(fitted - under[future], block[future])]
+            return [1 / sharpness, floor, gain_bits, _is_clear_gain(fitted - baseline[future], block[future])]
 
     def fit(self) -> Fit:
-        temperature, floor, gain_bits, beats_floor = self.compute()
-        return Fit(temperature.reshape(-1), floor.reshape(-1), float(gain_bits), bool(beats_floor))
+        temperature, floor, gain_bits, beats_baseline = self.compute()
+        return Fit(temperature.reshape(-1), floor.reshape(-1), float(gain_bits), bool(beats_baseline))
 
 
 def _is_clear_gain(gains: Tensor, blocks: Tensor) -> Tensor:
@@ -139,7 +166,7 @@ def fit_calibrations(
         truth = log_prior, targets.gaze, steps, to_device(blocks[part], device)
         computed = {floor: floor(batch) for floor in set(floors.values())}
         under = {name: computed[floor] for name, floor in floors.items()}
-        return {name: fits[name].digest(log_maps, under.get(name), *truth) for name, log_maps in predictor(batch)}
+        return {name: fits[name].digest(output, under.get(name), *truth) for name, output in predictor(batch)}
 
     for digests in map_in_threads(digest, batches_of(reader, windows, horizon, group), device):
         for name, fit in fits.items():

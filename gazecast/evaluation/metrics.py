@@ -1,12 +1,22 @@
 """Scores of single gaze samples. Maps are `[..., 64, 64]` and places `[..., 2]`; leading axes broadcast."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
 from gazecast.core import maps
 from gazecast.core.maps import CELLS, SIZE
 
-KL_SIGMA = 2 / SIZE
+
+class Truth(NamedTuple):
+    gaze: Tensor  # [batch, steps, 2]
+    crowd: Tensor  # [batch, steps, observers, 2]
+    fov_deg: Tensor  # [batch, 1, 2]; NaN if unknown
+    aspect: Tensor  # [batch, 1]
+    in_saccade: Tensor  # [batch, 1]; 1 where gaze is in a saccade at step 0
+    gaze_counts: Tensor  # [64, 64], over the scored split
+    log_prior: Tensor  # [64, 64]
 
 
 def at_gaze(values: Tensor, gaze: Tensor) -> Tensor:
@@ -39,13 +49,6 @@ def nss(values: Tensor, gaze: Tensor) -> Tensor:
 
 def information_gain_bits(log_densities: Tensor, log_prior: Tensor, gaze: Tensor) -> Tensor:
     return (at_gaze(log_densities, gaze) - at_gaze(log_prior, gaze)) / torch.tensor(2.0).log()
-
-
-def kl_divergence(log_densities: Tensor, gaze: Tensor) -> Tensor:
-    """KL(bell around the gaze || density), in nats."""
-    across, down = maps.bell(gaze.nan_to_num(), KL_SIGMA).unbind(-2)
-    cross = ((down[..., None, :] @ log_densities)[..., 0, :] * across).sum(-1)
-    return (across * across.log() + down * down.log()).sum(-1) - cross
 
 
 def angle_deg(first: Tensor, second: Tensor, fov_deg: Tensor) -> Tensor:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,17 +14,10 @@ from gazecast.core.errors import GazecastError
 from gazecast.core.maps import CELLS, SIZE
 from gazecast.core.results import Column
 from gazecast.evaluation import metrics
+from gazecast.evaluation.metrics import Truth
+from gazecast.evaluation.points import with_means_during_saccades
 
 Means = dict[str, np.ndarray]
-
-
-class Truth(NamedTuple):
-    gaze: Tensor  # [batch, steps, 2]
-    crowd: Tensor  # [batch, steps, observers, 2]
-    fov_deg: Tensor  # [batch, 1, 2]; NaN if unknown
-    aspect: Tensor  # [batch, 1]
-    gaze_counts: Tensor  # [64, 64], over the scored split
-    log_prior: Tensor  # [64, 64]
 
 
 @dataclass(frozen=True)
@@ -35,27 +27,18 @@ class Protocol:
     score_samples: Callable[[Tensor, Truth], dict[str, Tensor]]
     derive: Callable[[Means], Means] = dict  # from means over samples to the table's scores
     fixations_only: bool = False
-
-
-def errors_of_places(places: Tensor, truth: Truth) -> dict[str, Tensor]:
-    return {
-        "aae_deg": metrics.angle_deg(places, truth.gaze, truth.fov_deg),
-        "error_pct_diagonal": metrics.percent_of_diagonal(places, truth.gaze, truth.aspect),
-    }
+    scores_points: bool = False  # besides the grid, which is all that `score_samples` gets
 
 
 def _default(log_densities: Tensor, truth: Truth) -> dict[str, Tensor]:
     gaze, densities = truth.gaze, log_densities.exp()
-    median = maps.spatial_median(densities).expand_as(gaze)
     area, inside = metrics.region(densities, gaze, 0.9)
     return {
         "info_gain_bits": metrics.information_gain_bits(log_densities, truth.log_prior, gaze),
         "auc": metrics.auc(log_densities, gaze),
         "sauc": metrics.shuffled_auc(log_densities, gaze, truth.gaze_counts, truth.crowd),
         "nss": metrics.nss(densities, gaze),
-        **errors_of_places(median, truth),
         "aupr": metrics.average_precision(log_densities, gaze),
-        "kl": metrics.kl_divergence(log_densities, gaze),
         "region_area": area,
         "region_coverage": inside,
     }
@@ -117,7 +100,7 @@ _GAIN, _AUC, _NSS = Column("info_gain_bits", "IG bits", ".2f"), Column("auc", "A
 _AAE = Column("aae_deg", "AAE°", ".2f")
 _DEFAULT_COLUMNS = (
     *(_GAIN, _AUC, Column("sauc", "sAUC", ".3f"), _NSS, _AAE, Column("error_pct_diagonal", "err %diag", ".1f")),
-    *(Column("aupr", "AUPR", ".3f"), Column("kl", "KL", ".2f")),
+    Column("aupr", "AUPR", ".3f"),
     *(Column("region_area", "90% area", ".1%"), Column("region_coverage", "gaze inside", ".1%")),
 )
 _GLC_COLUMNS = (
@@ -125,7 +108,7 @@ _GLC_COLUMNS = (
     *(Column("f1_any_threshold", "F1, any threshold", ".3f"), _GAIN),
 )
 PROTOCOLS = {
-    "default": Protocol("default", _DEFAULT_COLUMNS, _default),
+    "default": Protocol("default", _DEFAULT_COLUMNS, _default, with_means_during_saccades, scores_points=True),
     "dfg": Protocol("dfg", (_AUC, _AAE, _NSS, _GAIN), _dfg),
     "glc": Protocol("glc", _GLC_COLUMNS, _glc, _best_f1, fixations_only=True),
 }

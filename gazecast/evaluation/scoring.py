@@ -1,7 +1,7 @@
 """Running predictors over windows and summing their scores, across all ranks."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -10,13 +10,16 @@ from torchmetrics import Metric
 
 from gazecast.core import maps
 from gazecast.core.batch import Batch, Targets
+from gazecast.core.density import Density
 from gazecast.core.devices import map_in_threads, to_device
 from gazecast.core.distributed import ProcessGroup
 from gazecast.data.batches import SplitReader
 from gazecast.data.recording import SPLITS, Event
 from gazecast.data.splits import Split
 from gazecast.data.windows import Windows, blocks_at
-from gazecast.evaluation.protocols import PROTOCOLS, Protocol, Truth, errors_of_places
+from gazecast.evaluation import points
+from gazecast.evaluation.metrics import Truth
+from gazecast.evaluation.protocols import PROTOCOLS, Protocol
 from gazecast.models.predictor import Predictor
 
 
@@ -34,32 +37,43 @@ class GazeScores(Metric):
 
     full_state_update = False
     sums: Tensor
+    error_counts: Tensor  # [steps, units, bins]
 
     def __init__(self, protocol: Protocol, blocks: int, steps: int, across_ranks: bool = False) -> None:
         super().__init__(sync_on_compute=across_ranks)
         self.protocol = protocol
-        one = torch.ones(1, 1, 2)
-        flat = torch.zeros(maps.SIZE, maps.SIZE)
-        self.keys = list(protocol.score_samples(flat[None, None], Truth(one, one[None], one, one[..., 0], flat, flat)))
+        one, flat = torch.ones(1, 1, 2), torch.zeros(maps.SIZE, maps.SIZE)
+        self.keys = list(self._scores(flat[None, None], Truth(one, one[None], one, *one.unbind(-1), flat, flat)))
         self.add_state("sums", torch.zeros(blocks, steps, len(self.keys) + 1), dist_reduce_fx="sum")
+        self.add_state("error_counts", torch.zeros(steps, len(points.UNITS), points.BINS), dist_reduce_fx="sum")
 
-    def of_samples(self, prediction: Tensor, truth: Truth) -> Tensor:
-        """Of log densities, or of places, which have errors and no other score."""
-        valid = maps.is_valid(truth.gaze)
-        if prediction.ndim == truth.gaze.ndim:
-            errors, unknown = errors_of_places(prediction, truth), torch.full_like(truth.gaze[..., 0], torch.nan)
-            scores = [errors.get(key, unknown) for key in self.keys]
-        else:
-            is_one_map = prediction.stride(0) == 0
-            scores = list(self.protocol.score_samples(prediction[:1] if is_one_map else prediction, truth).values())
-        stacked = torch.stack([*(score.expand_as(valid) for score in scores), valid.float()], -1)
+    def of_samples(self, prediction: Tensor | Density, truth: Truth) -> Tensor:
+        """Of a density, of log densities, or of places, which have errors and no other score."""
+        valid, scores = maps.is_valid(truth.gaze), self._scores(prediction, truth)
+        unknown = torch.full_like(truth.gaze[..., 0], torch.nan)
+        stacked = torch.stack([*(scores.get(key, unknown).expand_as(valid) for key in self.keys), valid.float()], -1)
         return torch.where(valid[..., None], stacked, 0)
 
     def update(self, sample_scores: Tensor, blocks: Tensor) -> None:
         self.sums.index_add_(0, blocks, sample_scores)
+        if self.protocol.scores_points:
+            by_step = sample_scores.permute(1, 2, 0)
+            bins = points.bin_of(by_step[:, [self.keys.index(key) for key in points.UNITS]].contiguous())
+            self.error_counts.scatter_add_(2, bins, by_step[:, -1:].expand_as(bins))
 
-    def compute(self) -> Tensor:
-        return self.sums
+    def compute(self) -> tuple[Tensor, Tensor]:
+        return self.sums.cpu().double(), self.error_counts.cpu().double()
+
+    def _scores(self, prediction: Tensor | Density, truth: Truth) -> dict[str, Tensor]:
+        steps = truth.gaze.shape[1]
+        if isinstance(prediction, Tensor):
+            if prediction.ndim == truth.gaze.ndim:
+                return points.scores_of_places(prediction[:, :steps], truth)
+            is_one_map = prediction.stride(0) == 0
+            prediction = Density(prediction[:1] if is_one_map else prediction)
+        density = prediction.each(lambda part: part[:, :steps])
+        scores = self.protocol.score_samples(density.log_grid(), truth)
+        return scores | points.scores_of_density(density, truth) if self.protocol.scores_points else scores
 
 
 @dataclass(frozen=True)
@@ -69,6 +83,7 @@ class Scores:
     sums: dict[str, np.ndarray]  # by prediction: [blocks, steps, keys + 1]
     block_kind: str
     windows: int
+    error_counts: dict[str, np.ndarray] = field(default_factory=dict)  # by prediction, if it has points
 
     @classmethod
     def joined(cls, parts: Sequence["Scores"]) -> "Scores":
@@ -76,7 +91,9 @@ class Scores:
         names = [name for name in parts[0].sums if all(name in part.sums for part in parts)]
         sums = {name: np.concatenate([part.sums[name] for part in parts]) for name in names}
         kinds = " and ".join(sorted({part.block_kind for part in parts}))
-        return cls(parts[0].protocol, parts[0].keys, sums, kinds, sum(part.windows for part in parts))
+        counted = [name for name in names if name in parts[0].error_counts]
+        counts = {name: np.sum([part.error_counts[name] for part in parts], 0) for name in counted}
+        return cls(parts[0].protocol, parts[0].keys, sums, kinds, sum(part.windows for part in parts), counts)
 
 
 def batches_of(
@@ -110,14 +127,17 @@ def score(
     def score_batch(part: slice, batch: Batch, targets: Targets) -> tuple[slice, dict[str, Tensor]]:
         camera = to_device(cameras[store.recording_at[windows.position[part]], None], device)
         gaze = _fixations(reader, windows[part], targets.gaze) if protocol.fixations_only else targets.gaze
-        truth = Truth(gaze, targets.crowd, camera[..., :2], camera[..., 2], counts, log_prior)
-        return part, {name: totals[name].of_samples(each[:, :steps], truth) for name, each in predictor(batch)}
+        in_saccade = points.in_saccade(batch.past_gaze, camera[..., :2], store.fps)
+        truth = Truth(gaze, targets.crowd, camera[..., :2], camera[..., 2], in_saccade, counts, log_prior)
+        return part, {name: totals[name].of_samples(each, truth) for name, each in predictor(batch)}
 
     for part, scores in map_in_threads(score_batch, batches_of(reader, windows, steps, group), device):
         for name, total in totals.items():
             total.update(scores[name], to_device(blocks[part], device))
-    sums = {name: total.compute().cpu().double().numpy() for name, total in totals.items()}
-    return Scores(protocol, next(iter(totals.values())).keys, sums, block_kind, len(windows))
+    computed = {name: total.compute() for name, total in totals.items()}
+    sums = {name: own.numpy() for name, (own, _) in computed.items()}
+    error_counts = {name: own.numpy() for name, (_, own) in computed.items() if protocol.scores_points}
+    return Scores(protocol, next(iter(totals.values())).keys, sums, block_kind, len(windows), error_counts)
 
 
 def _fixations(reader: SplitReader, windows: Windows, gaze: Tensor) -> Tensor:

@@ -1,12 +1,14 @@
 """From sums of scores to a table with intervals and curves by step."""
 
 import warnings
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from typing import Any
 
 import numpy as np
 
 from gazecast.core.results import Curve, Result, Table
+from gazecast.evaluation import points
+from gazecast.evaluation.point_tables import losses_to_hold, point_tables
 from gazecast.evaluation.protocols import Means
 from gazecast.evaluation.scoring import Scores
 
@@ -33,6 +35,9 @@ def tabulate(scores: Scores, title: str, fps: float, with_past_gaze: Container[s
     if steps > 1:
         current = [{"name": row["name"], **row["step_0"]} for row in rows if row["name"] not in with_past_gaze]
         result.more_tables.append(Table("Step 0 (the current frame), rows without past gaze", columns[:5], current))
+        if "hold" in scores.sums:
+            result.more_tables += point_tables(rows, fps)
+            result.notes += losses_to_hold(rows, with_past_gaze, fps)
         ahead_s = (np.arange(1, steps) / fps).tolist()
         for column in columns[:2] + [column for column in columns[2:] if column.key == "aae_deg"]:
             scored = [row for row in rows if not np.isnan(row[column.key])]
@@ -54,10 +59,22 @@ def _row(scores: Scores, name: str, draws: np.ndarray | None) -> dict[str, Any]:
             for key, means in resampled.items()
             if not np.isnan(row[key])
         }
+    if name in scores.error_counts:
+        for key, by_its_step, overall in _percentiles(scores.error_counts[name], future, row):
+            by_step[key], row[key] = by_its_step, overall
     row["samples"] = int(total[future, -1].sum())
     row["step_0"] = {key: float(means[0]) for key, means in by_step.items()}
     row["by_step"] = {key: means.tolist() for key, means in by_step.items()}
     return row
+
+
+def _percentiles(counts: np.ndarray, future: slice, row: dict[str, Any]) -> Iterator[tuple[str, np.ndarray, float]]:
+    """Of the errors: each one's key, and its value at each step and over all future steps."""
+    for (key, unit), own in zip(points.UNITS.items(), counts.swapaxes(0, 1), strict=True):
+        known = own * (not np.isnan(row[key]))
+        for percent in (50, 95):
+            by_step = np.array([points.percentile(of_step, percent) for of_step in known])
+            yield f"error_p{percent}_{unit}", by_step, points.percentile(known[future].sum(0), percent)
 
 
 def _means(scores: Scores, sums: np.ndarray) -> Means:

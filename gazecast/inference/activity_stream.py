@@ -13,7 +13,7 @@ from gazecast.core.devices import pick_device, to_device
 from gazecast.core.errors import GazecastError
 from gazecast.core.runs import Run
 from gazecast.core.storage import Address
-from gazecast.inference.gaze_stream import GazeStream
+from gazecast.inference.anticipator import Anticipator
 from gazecast.inference.pushed import checked_frame, checked_place, scaled
 from gazecast.models.activity.decoding import Paths, switch_costs_s
 from gazecast.models.activity.gaze_maps import (
@@ -63,11 +63,11 @@ class ActivityStream:
         self._frame_encoder = encoder_of(self.run, settings.backbone, settings.tuned_blocks)
         self._crop_encoder = encoder_of(self.run, settings.backbone)
         self._lags = self._frame_encoder.window.frame_lags(self.fps)
-        self._gaze_stream = None
+        self._anticipator = None
         if settings.gaze == "anticipated":
-            self._gaze_stream = GazeStream(own_gaze_run(self.run), device=self._device)
-            self._gaze_stream.fps = self.fps
-            self._kind = self._gaze_stream.forecaster.kind_without_tracker(self._gaze_stream.run)
+            self._anticipator = Anticipator(own_gaze_run(self.run), device=self._device)
+            self._anticipator.fps = self.fps
+            self._kind = self._anticipator.forecaster.kind_without_tracker(self._anticipator.run)
         self.reset()
 
     def reset(self) -> None:
@@ -82,8 +82,8 @@ class ActivityStream:
         self._shape: tuple[int, ...] = ()
         pairs = zip(self.classes.values(), switch_costs_s(self.run), strict=True)
         self._paths = [Paths(len(classes), cost_s * self.fps) for classes, cost_s in pairs]
-        if self._gaze_stream:
-            self._gaze_stream.reset()
+        if self._anticipator:
+            self._anticipator.reset()
 
     @torch.inference_mode()
     def push(self, frame: np.ndarray, gaze: Sequence[float] | np.ndarray | None = None) -> Activity:
@@ -108,10 +108,10 @@ class ActivityStream:
         return Activity(labels, probabilities)
 
     def _map_of(self, frame: np.ndarray, place: np.ndarray) -> Tensor:
-        if self._gaze_stream:
-            frames = [scaled(frame, size)[None] for size in self._gaze_stream.frame_sizes]
-            log_densities = self._gaze_stream.advance(frames, np.full((1, 2), np.nan), self._kind)
-            return coarse(to_device(log_densities[:, :1], self._device))[0, 0].float()
+        if self._anticipator:
+            frames = [scaled(frame, size)[None] for size in self._anticipator.frame_sizes]
+            density = self._anticipator.advance(frames, np.full((1, 2), np.nan), self._kind)
+            return coarse(density.log_grid()[:, :1].to(self._device))[0, 0].float()
         if self._settings.gaze == "true":
             return drawn_gaze(to_device(place[None].astype(np.float32), self._device), SIGMA_ON_TOKENS)
         return constant_maps(self._place, (), self._device)

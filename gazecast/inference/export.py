@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from gazecast.core.batch import Batch
+from gazecast.core.density import BOX_PROBABILITY
 from gazecast.core.devices import CPU
 from gazecast.core.errors import GazecastError
 from gazecast.core.outputs import OutputFile
@@ -14,6 +15,8 @@ from gazecast.core.runs import Run
 from gazecast.models.backbones.pretrained import INPUT_SIZE
 from gazecast.models.loading import load_encoder, load_forecaster
 from gazecast.models.settings import InputKind, sees_frames, sees_gaze
+
+OUTPUTS = ("log_density", "points", "boxes")
 
 log = logging.getLogger(__name__)
 
@@ -37,11 +40,13 @@ class _Exported(nn.Module):
         if self.encoder:
             self.examples["large_frame"] = torch.zeros(1, INPUT_SIZE, INPUT_SIZE, 3, dtype=torch.uint8)
 
-    def forward(self, *tensors: Tensor) -> Tensor:
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         given = dict(zip(self.examples, tensors, strict=True))
         past_gaze = given.get("past_gaze", torch.zeros(1, self.history, 2))
         features = self.encoder(given["large_frame"]) if self.encoder else None
-        return self.forecaster(Batch(torch.zeros(1), past_gaze, given.get("frames"), features), self.kind)
+        density = self.forecaster.density(Batch(torch.zeros(1), past_gaze, given.get("frames"), features), self.kind)
+        points = density.point()
+        return density.log_grid(), points, density.box(points, BOX_PROBABILITY)
 
 
 def export_onnx(run: Run, file: OutputFile, kind: InputKind | None = None) -> dict[str, Tensor]:
@@ -54,7 +59,7 @@ def export_onnx(run: Run, file: OutputFile, kind: InputKind | None = None) -> di
             model,
             tuple(model.examples.values()),
             input_names=list(model.examples),
-            output_names=["log_density"],
+            output_names=list(OUTPUTS),
             verbose=False,
         )
     assert program is not None

@@ -2,25 +2,25 @@
 
 import logging
 from collections import deque
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+import torch
 
 from gazecast.core.errors import GazecastError
-from gazecast.core.maps import SIZE
+from gazecast.core.maps import SIZE, peak
 from gazecast.core.outputs import Outputs
 from gazecast.core.storage import Address
-from gazecast.inference.gaze_stream import Forecast, GazeStream
+from gazecast.inference.anticipator import Anticipator
 from gazecast.inference.video_steps import VideoSteps
-from gazecast.models.settings import sees_gaze
+from gazecast.models.settings import InputKind, sees_gaze
 
 _PLACES = ("x", "y", "peak_x", "peak_y")
 _DEFAULT_LEAD_S = 0.5
-_SCHEMA = pa.schema(dict.fromkeys(("time_s", "step", "target_time_s", *_PLACES), pa.float64()))
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def _other_predictions(outputs: Outputs, names: list[str]) -> list[str]:
 
 
 def predict_video(
-    stream: GazeStream,
+    model: Anticipator,
     video: Path,
     out: Address,
     gaze_file: Path | None = None,
@@ -56,40 +56,38 @@ def predict_video(
     wanted = {"gaze.csv": True, "maps.npy": maps, "overlay.mp4": overlay}
     names = [name for name in wanted if wanted[name]]
     outputs = prediction_outputs(out, "predict", names, video, gaze_file)
-    steps = VideoSteps(video, stream.fps, gaze_file)
+    steps = VideoSteps(video, model.fps, gaze_file)
     has_own_gaze = gaze_file is not None and steps.gaze.shape[1] == 1
-    kind = stream.kind_for(has_own_gaze)
+    kind = model.kind_for(has_own_gaze)
     if sees_gaze(kind) and not has_own_gaze:
         raise GazecastError(f"anticipating from {kind} needs --gaze FILE, with the gaze of one observer")
-    ahead = min(round(_DEFAULT_LEAD_S * stream.fps), stream.horizon - 1)
+    ahead = min(round(_DEFAULT_LEAD_S * model.fps), model.horizon - 1)
     if lead is not None and overlay:
-        ahead = round(lead * stream.fps)
-    if not 0 <= ahead < stream.horizon:
-        raise GazecastError(f"{stream.run} sees at most {(stream.horizon - 1) / stream.fps:.2f} s ahead; lower --lead")
+        ahead = round(lead * model.fps)
+    if not 0 <= ahead < model.horizon:
+        raise GazecastError(f"{model.run} sees at most {(model.horizon - 1) / model.fps:.2f} s ahead; lower --lead")
     log.info("Anticipating %d steps of %s from %s", steps.count, video.name, kind)
-    if note := stream.forecaster.fallback_note(f"model/{kind}"):
-        log.warning("%s These predictions are that baseline's, whatever the video shows.", note)
+    warn_of_fallback(model, kind)
 
     with ExitStack() as stack:
-        table_file = stack.enter_context(stack.enter_context(outputs.writing("gaze.csv")).open("wb"))
-        table_file.write(f"{','.join(_SCHEMA.names)}\n".encode())
+        write = stack.enter_context(writing_places(outputs, _PLACES, np.arange(model.horizon), model.fps))
         if maps:
-            shape = (steps.count, stream.horizon, SIZE, SIZE)
+            shape = (steps.count, model.horizon, SIZE, SIZE)
             log.info("maps.npy takes %.2f GB", np.prod(shape) * 2 / 1e9)
             maps_file = stack.enter_context(stack.enter_context(outputs.writing("maps.npy")).open("wb"))
             np.lib.format.write_array_header_1_0(maps_file, {"descr": "<f2", "fortran_order": False, "shape": shape})
 
         def maps_ahead() -> Iterator[np.ndarray]:
             done = 0
-            for frames, gaze in steps.batches(stream.frame_sizes):
-                forecasts = Forecast(stream.advance(frames, gaze, kind))
-                pyarrow.csv.write_csv(
-                    _rows(forecasts, done, steps), table_file, pyarrow.csv.WriteOptions(include_header=False)
-                )
+            for frames, gaze in steps.batches(model.frame_sizes):
+                density = model.advance(frames, gaze, kind)
+                log_grid = density.log_grid()
+                places = torch.cat([density.point(), peak(log_grid)], -1).numpy()
+                write(done, (places * np.tile([steps.info.width, steps.info.height], 2)).round(2))
                 if maps:
-                    maps_file.write(forecasts.log_density.astype("<f2").tobytes())
+                    maps_file.write(log_grid.half().numpy().astype("<f2", copy=False).tobytes())
                 done += len(gaze)
-                yield from forecasts.density[:, ahead].copy()
+                yield from log_grid[:, ahead].exp().numpy()
 
         if overlay:
             with outputs.writing("overlay.mp4") as path:
@@ -99,12 +97,27 @@ def predict_video(
     return drop_other_predictions(outputs, names)
 
 
-def _rows(forecasts: Forecast, first_step: int, steps: VideoSteps) -> pa.Table:
-    now, ahead = (axis.ravel() for axis in np.indices(forecasts.log_density.shape[:2]))
-    time_s, target_time_s = (((first_step + step) / steps.fps).round(4) for step in (now, now + ahead))
-    places = np.concatenate([forecasts.points, forecasts.peaks], -1).reshape(-1, 4)
-    pixels = (places * np.tile([steps.info.width, steps.info.height], 2)).round(2)
-    return pa.table([time_s, ahead.astype(float), target_time_s, *pixels.T.copy()], schema=_SCHEMA)
+def warn_of_fallback(model: Anticipator, kind: InputKind) -> None:
+    if note := model.forecaster.fallback_note(f"model/{kind}"):
+        log.warning("%s These predictions are that baseline's.", note)
+
+
+@contextmanager
+def writing_places(
+    outputs: Outputs, names: Sequence[str], ahead: np.ndarray, fps: float
+) -> Iterator[Callable[[int, np.ndarray], None]]:
+    """`gaze.csv`, through a function that takes a first step and values `[steps, len(ahead), len(names)]`."""
+    header = ["time_s", "step", "target_time_s", *names]
+
+    def write(first_step: int, values: np.ndarray) -> None:
+        now, step = (axis.ravel() for axis in np.meshgrid(first_step + np.arange(len(values)), ahead, indexing="ij"))
+        times = [(now / fps).round(4), step.round(4), ((now + step) / fps).round(4)]
+        table = pa.table([*times, *values.reshape(len(now), -1).T.copy()], header)
+        pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
+
+    with outputs.writing("gaze.csv") as path, path.open("wb") as file:
+        file.write(f"{','.join(header)}\n".encode())
+        yield write
 
 
 def _delayed(maps_ahead: Iterator[np.ndarray], lead: int, fps: float) -> Iterator[tuple[str, np.ndarray | None]]:

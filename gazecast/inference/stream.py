@@ -12,7 +12,7 @@ from gazecast.models.settings import InputKind
 
 
 class Stream(GazeStream):
-    """A trained run with a short memory. Push once a step, that is, `fps` times a second.
+    """A trained run with a short memory. Push `fps` times a second or, to a gaze run, with timestamps.
 
     A gaze run gives a `Forecast`, and an activity run an `Activity`.
     """

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gazecast.data.align import first_step_from, frames_at_steps, gaze_at_steps
+from gazecast.data.align import first_step_from, frames_at_steps, gaze_array
 from gazecast.data.formats import read_gaze_for
 from gazecast.data.recording import Recording
 from gazecast.data.timing import timing_of
@@ -18,13 +18,10 @@ _BATCH = 8
 class VideoSteps:
     def __init__(self, video: Path, fps: float, gaze_file: Path | None = None) -> None:
         self.video, self.fps, self.info = video, fps, probe(video)
-        recording = read_gaze_for(video, gaze_file) if gaze_file else None
-        self.timing = timing_of(recording or Recording(video.stem, video=video))
+        recording = read_gaze_for(video, gaze_file) if gaze_file else Recording(video.stem, video=video)
+        self.timing = timing_of(recording)
         self.count = max(1, int(first_step_from(self.timing.duration_s, fps)))
-        self.gaze = np.full((self.count, len(recording.gaze.observers) if recording else 1, 2), np.nan, np.float32)
-        if recording:
-            aligned = gaze_at_steps(recording.gaze, self.count, fps)
-            self.gaze[aligned.step, aligned.observer] = aligned.xy
+        self.gaze = gaze_array(recording.gaze, self.count, fps)
 
     def batches(self, sizes: Sequence[tuple[int, int]]) -> Iterator[tuple[list[np.ndarray], np.ndarray]]:
         """A few steps at a time: their frames at each size, and the first observer's gaze."""

@@ -1,4 +1,4 @@
-"""What a user could do with no model: `center`, `prior`, `last-gaze` and `hold`."""
+"""What a user could do with no model: `center`, `prior`, `last-gaze`, `hold` and `velocity`."""
 
 from itertools import pairwise, product
 
@@ -12,6 +12,7 @@ from gazecast.models.calibration import Calibrated
 from gazecast.models.predictor import Predictor
 
 _REACH = 2 * SIZE - 1  # displacements run from -63 to 63 cells
+_VELOCITY_SPAN_S = 0.01  # over less, a fast tracker's noise would pass for motion
 
 
 def centre_gaussian(device: torch.device) -> Tensor:
@@ -37,6 +38,15 @@ def latest_gaze(past_gaze: Tensor) -> tuple[Tensor, Tensor]:
     return past_gaze.gather(1, age[:, None, None].expand(-1, 1, 2))[:, 0], age
 
 
+def gaze_velocity(past_gaze: Tensor, fps: float) -> Tensor:
+    """`[batch, 2]`, a step, over the latest 10 ms or step. It is 0 where gaze was lost for longer than that."""
+    span, back = max(1, round(_VELOCITY_SPAN_S * fps)), torch.arange(past_gaze.shape[1], device=past_gaze.device)
+    latest, age = latest_gaze(past_gaze)
+    earlier, earlier_age = latest_gaze(past_gaze.masked_fill((back < age[:, None] + span)[..., None], torch.nan))
+    apart = (earlier_age - age)[:, None]
+    return torch.where((age[:, None] <= span) & (apart <= 2 * span), (latest - earlier) / apart, 0).nan_to_num()
+
+
 class LastGaze(nn.Module):
     """The latest gaze, spread by how far gaze moved in that many steps in training, times the prior."""
 
@@ -53,13 +63,14 @@ class LastGaze(nn.Module):
         counts = (row * _REACH + column).bincount(minlength=_REACH**2).view(_REACH, _REACH).float()
         self.log_spread[step] = (_smoothed(counts) + 1 / _REACH**2).log()
 
-    def forward(self, batch: Batch, log_prior: Tensor) -> Tensor:
+    def forward(self, batch: Batch, log_prior: Tensor, steps: Tensor | None = None) -> Tensor:
         horizon, device = len(self.log_spread), log_prior.device
         place, age = latest_gaze(batch.past_gaze)
-        lead = (torch.arange(horizon, device=device) + age[:, None]).clamp_max(horizon - 1)
+        steps = torch.arange(horizon, device=device) if steps is None else steps
+        lead = (steps + age[:, None]).clamp_max(horizon - 1)
         column, row = (torch.arange(SIZE, device=device) + SIZE - 1 - maps.cell_of(place)[..., None]).unbind(1)
         spread = self.log_spread.flatten(0, 1)[lead[..., None] * _REACH + row[:, None]]
-        spread = spread.gather(-1, column[:, None, None].expand(-1, horizon, SIZE, -1))
+        spread = spread.gather(-1, column[:, None, None].expand(-1, steps.shape[0], SIZE, -1))
         return spread * (age < horizon)[:, None, None, None] + log_prior
 
 
@@ -89,14 +100,19 @@ class Baselines(Calibrated):
     def prior(self, batch: Batch) -> Tensor:
         return self._for_all(self.log_prior, batch)
 
-    def around_last_gaze(self, batch: Batch) -> Tensor:
-        return self.calibration["last-gaze"](self.last_gaze(batch, self.log_prior), self.log_prior)
+    def around_last_gaze(self, batch: Batch, steps: Tensor | None = None) -> Tensor:
+        return self.calibration["last-gaze"](self.last_gaze(batch, self.log_prior, steps), self.log_prior, steps)
 
     def hold(self, batch: Batch) -> Tensor:
         """Places `[batch, horizon, 2]`, off the grid: the latest sample or, without one, the prior's median."""
         place = latest_gaze(batch.past_gaze)[0]
         place = torch.where(place.isnan(), maps.spatial_median(self.log_prior.exp()), place)
         return place[:, None].expand(-1, self.horizon, -1)
+
+    def velocity(self, batch: Batch, fps: float) -> Tensor:
+        """The same, carried on at its latest velocity up to the frame's edge."""
+        ahead = torch.arange(self.horizon, device=self.log_prior.device) + latest_gaze(batch.past_gaze)[1][:, None]
+        return (self.hold(batch) + ahead[..., None] * gaze_velocity(batch.past_gaze, fps)[:, None]).clamp(0, 1)
 
     def _for_all(self, log_map: Tensor, batch: Batch) -> Tensor:
         return log_map.expand(batch.past_gaze.shape[0], self.horizon, -1, -1)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from gazecast.core import maps
+from gazecast.core.density import Bells, Density
 
 
 class Calibration(nn.Module):
@@ -19,18 +20,33 @@ class Calibration(nn.Module):
         super().__init__()
         self.register_buffer("temperature", torch.ones(horizon))
         self.register_buffer("floor", torch.zeros(horizon))
+        self.falls_back = False  # kept beside the floor, as a graph may not wait for the device to tell
+        self.register_load_state_dict_post_hook(_note_fallback)
 
-    @property
-    def falls_back(self) -> bool:
-        return bool((self.floor == 1).all())
+    def forward(self, log_maps: Tensor, log_floor: Tensor | None = None, steps: Tensor | None = None) -> Tensor:
+        """Log densities at `steps`, by default the first few. The floor is uniform unless `log_floor` is given."""
+        chosen = slice(log_maps.shape[-3]) if steps is None else steps
+        return _floored(log_maps, self.temperature[chosen], log_floor, self.floor[chosen])
 
-    def forward(self, log_maps: Tensor, log_floor: Tensor | None = None) -> Tensor:
-        """Log densities. The floor is uniform unless `log_floor` is given."""
-        steps = log_maps.shape[-3]
-        own = maps.normalised(log_maps / self.temperature[:steps, None, None]).clamp_min(-60).exp()
-        under = 1 / maps.CELLS if log_floor is None else log_floor.exp()
-        share = self.floor[:steps, None, None]
-        return torch.addcmul(share * under, 1 - share, own).log()
+    def with_bells(self, bells: Bells, log_maps: Tensor | None, log_prior: Tensor) -> Density:
+        """The floor is the prior, which also has the bells' rest unless there are maps for that."""
+        steps = bells.rest.shape[1]
+        floor = self.floor[:steps]
+        kept = 1 - floor
+        bells = Bells(kept[:, None] * bells.share, bells.centre, bells.spread, floor.addcmul(kept, bells.rest))
+        if log_maps is None:
+            return Density(log_prior[None, None], bells)
+        return Density(_floored(log_maps, self.temperature[:steps], log_prior, floor / bells.rest), bells)
+
+
+def _floored(log_maps: Tensor, temperature: Tensor, log_floor: Tensor | None, floor: Tensor) -> Tensor:
+    own = maps.normalised(log_maps / temperature[:, None, None]).clamp_min(-60).exp()
+    under, share = 1 / maps.CELLS if log_floor is None else log_floor.exp(), floor[..., None, None]
+    return torch.addcmul(share * under, 1 - share, own).log()
+
+
+def _note_fallback(calibration: Calibration, _: object) -> None:
+    calibration.falls_back = bool((calibration.floor == 1).all())
 
 
 class Calibrated(nn.Module):

@@ -1,14 +1,15 @@
 """A gaze model with its baselines and calibration: all that it takes to give honest densities."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import cache, partial
 
 import torch
 from torch import Tensor
 
 from gazecast.core.batch import Batch, WindowSpec
+from gazecast.core.density import Density, Sharpened
 from gazecast.core.errors import GazecastError
-from gazecast.core.maps import is_valid
 from gazecast.models.baselines import Baselines
 from gazecast.models.calibration import Calibrated
 from gazecast.models.interface import GazeModel, Output, View
@@ -51,17 +52,20 @@ class Forecaster(Calibrated):
         return f"{name} did not clearly beat {self.floor_of(name)} on validation data, and falls back to it."
 
     def forward(self, batch: Batch, kind: InputKind, horizon: int | None = None) -> Tensor:
-        """Calibrated log densities `[batch, horizon, 64, 64]`. A shorter `horizon` than the model's saves work."""
-        view, wanted = View.of(batch, self.baselines.log_prior), {f"model/{kind}": Output(kind)}
-        ((name, log_maps),) = self.network.outputs(view, wanted, self._steps()[:horizon])
-        floor = self.baselines.around_last_gaze(batch)[:, :horizon] if sees_gaze(kind) else self.baselines.log_prior
-        return self._density(name, log_maps, floor, batch)
+        """Calibrated log densities `[batch, horizon, 64, 64]`."""
+        return self.density(batch, kind, horizon).log_grid()
+
+    def density(self, batch: Batch, kind: InputKind, horizon: int | None = None) -> Density:
+        """`[batch, horizon]`, calibrated. A shorter `horizon` than the model's saves work."""
+        view, steps = View.of(batch, self.baselines.log_prior), self._steps(horizon)
+        ((name, output),) = self.network.outputs(view, {f"model/{kind}": Output(kind)}, steps)
+        return self._calibrated(name, output, batch, partial(self.baselines.around_last_gaze, batch, steps))
 
     def uncalibrated(self, wanted: Mapping[str, Output] | None = None) -> Predictor:
         outputs, steps = wanted or self.outputs, self._steps()
 
         def predictor_of(chosen: Mapping[str, Output]) -> Predictor:
-            def predict(batch: Batch) -> Iterator[tuple[str, Tensor]]:
+            def predict(batch: Batch) -> Iterator[tuple[str, Tensor | Sharpened]]:
                 return self.network.outputs(View.of(batch, self.baselines.log_prior), chosen, steps)
 
             return Predictor(list(chosen), predict)
@@ -72,7 +76,7 @@ class Forecaster(Calibrated):
             {name: each for name, each in outputs.items() if sees_gaze(each.kind)}
         )
 
-        def predict(batch: Batch) -> Iterable[tuple[str, Tensor]]:
+        def predict(batch: Batch) -> Iterable[tuple[str, Tensor | Sharpened]]:
             has_several_observers = bool((batch.position.diff() == 0).any())
             return apart(batch) if has_several_observers else together(batch)
 
@@ -82,28 +86,43 @@ class Forecaster(Calibrated):
         """Calibrated outputs, by default all. The baselines are their floors, so those come at no further cost."""
         wanted = {name: self.outputs[name] for name in names or self.outputs}
         uncalibrated, baselines = self.uncalibrated(wanted), self.baselines.predictor()
-        floor_names = [self.floor_of(name) for name in wanted]
 
-        def predict(batch: Batch) -> Iterator[tuple[str, Tensor]]:
-            floors: dict[str | None, Tensor] = {"prior": self.baselines.log_prior}
+        def predict(batch: Batch) -> Iterator[tuple[str, Tensor | Density]]:
+            last_gaze: Callable[[], Tensor] = cache(partial(self.baselines.around_last_gaze, batch))
             if with_baselines:
-                for name, log_densities in baselines(batch):
-                    floors[name] = log_densities
-                    yield name, log_densities
-            elif "last-gaze" in floor_names:
-                floors["last-gaze"] = self.baselines.around_last_gaze(batch)
-            for name, log_maps in uncalibrated(batch):
-                yield name, self._density(name, log_maps, floors.get(self.floor_of(name)), batch)
+                shown = dict(baselines(batch))
+                last_gaze = partial(shown.__getitem__, "last-gaze")
+                yield from shown.items()
+            for name, output in uncalibrated(batch):
+                density = self._calibrated(name, output, batch, last_gaze)
+                yield name, density if density.bells else density.log_map
 
         return Predictor([*baselines.names, *wanted] if with_baselines else list(wanted), predict)
 
-    def _density(self, name: str, log_maps: Tensor, log_floor: Tensor | None, batch: Batch) -> Tensor:
-        log_densities = self.calibration[name](log_maps, log_floor)
-        if not sees_gaze(self.outputs[name].kind) or log_densities.shape[1] == 1:
-            return log_densities
-        # Step 0 is never trained where gaze is lost, as it has no target there, so step 1 stands in for it.
-        now = torch.where(is_valid(batch.past_gaze[:, :1, None, None]), log_densities[:, :1], log_densities[:, 1:2])
-        return torch.cat([now, log_densities[:, 1:]], 1)
+    def _calibrated(
+        self, name: str, output: Tensor | Sharpened, batch: Batch, last_gaze: Callable[[], Tensor]
+    ) -> Density:
+        calibration, log_prior, floor = self.calibration_of(name), self.baselines.log_prior, self.floor_of(name)
+        if floor != "last-gaze":
+            return Density(calibration(output, log_prior if floor else None))
+        if calibration.falls_back:
+            density = Density(last_gaze())
+        elif isinstance(output, Sharpened):
+            density = calibration.with_bells(*output, log_prior)
+        else:
+            density = Density(calibration(output, last_gaze()))
+        return _with_step_1_in_blinks(density, batch.past_gaze)
 
-    def _steps(self) -> Tensor:
-        return torch.arange(self.horizon, device=self.baselines.log_prior.device)
+    def _steps(self, horizon: int | None = None) -> Tensor:
+        return torch.arange(min(horizon or self.horizon, self.horizon), device=self.baselines.log_prior.device)
+
+
+def _with_step_1_in_blinks(density: Density, past_gaze: Tensor) -> Density:
+    """Step 0 is never trained where gaze is lost, as it has no target there, so step 1 stands in for it."""
+    is_lost = past_gaze[:, 0, :1].isnan()
+    if past_gaze.is_cpu and not torch.compiler.is_exporting() and not is_lost.any():
+        return density
+    windows, steps = (density.bells.rest if density.bells else density.log_map).shape[:2]
+    window = torch.arange(windows, device=past_gaze.device)[:, None]
+    step = torch.arange(steps, device=past_gaze.device).maximum(is_lost.long())
+    return density.each(lambda part: part if part.shape[1] == 1 else part[window, step])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -92,8 +92,8 @@ class GazeModel(nn.Module):
         """Log maps `[batch, len(steps), 64, 64]`, of any offset and temperature."""
         raise NotImplementedError
 
-    def outputs(self, view: View, wanted: Mapping[str, Output], steps: Tensor) -> Iterator[tuple[str, Tensor]]:
-        """Several maps by name. Override it where they share work."""
+    def outputs(self, view: View, wanted: Mapping[str, Output], steps: Tensor) -> Iterator[tuple[str, Any]]:
+        """Several maps by name; with past gaze, they may be `Sharpened`. Override it where they share work."""
         for name, output in wanted.items():
             log_maps = self(self._limited(view, output.kind), output.kind, steps)
             expected = (view.log_prior.shape[0], steps.shape[0], maps.SIZE, maps.SIZE)
@@ -133,6 +133,7 @@ class GazeLoss(nn.Module):
     """How a model is trained: by default, by the cross-entropy of each input setting. Its own weights are not kept."""
 
     clip_size: int | None = None  # of the future frames that it needs
+    reads_prior = True  # if not, it is spared augmenting that
     stage_count = 1
 
     def __init__(self, model: GazeModel) -> None:

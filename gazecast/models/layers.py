@@ -41,8 +41,10 @@ def channels_last(module: nn.Module) -> None:
             parameter.data = parameter.data.contiguous(memory_format=layout)
 
 
-def block(in_channels: int, out_channels: int, kernel: int = 3, stride: int = 1, dilation: int = 1) -> nn.Sequential:
-    padding = dilation * (kernel - 1) // 2
+def block(
+    in_channels: int, out_channels: int, kernel: int = 3, stride: int = 1, dilation: int = 1, padding: int | None = None
+) -> nn.Sequential:
+    padding = dilation * (kernel - 1) // 2 if padding is None else padding
     convolution = nn.Conv2d(in_channels, out_channels, kernel, stride, padding, dilation, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(out_channels), nn.ReLU(inplace=True))
 

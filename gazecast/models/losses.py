@@ -1,4 +1,4 @@
-"""The loss on gaze maps."""
+"""The losses on gaze maps and bells."""
 
 import numpy as np
 import torch
@@ -6,6 +6,7 @@ from torch import Tensor
 
 from gazecast.core import maps
 from gazecast.core.batch import Loss
+from gazecast.core.density import Bells, Density
 
 _SAMPLED_STEPS = 6  # neighbouring steps say much the same, so a few stand for all
 
@@ -26,3 +27,10 @@ def gaze_loss(log_maps: Tensor, crowd: Tensor, sigma_cells: tuple[float, float] 
         across, down = (maps.bell(places[..., axis], sigma_cells[axis] / maps.SIZE) for axis in (0, 1))
         log_likelihoods = ((down @ maps.normalised(log_maps)) * across).sum(-1)
         return Loss.of(-log_likelihoods, valid)
+
+
+def bell_loss(bells: Bells, log_maps: Tensor | None, gaze: Tensor) -> Loss:
+    """Minus the log density at each valid place in `gaze`, `[batch, steps, 2]`. Without maps, the rest is uniform."""
+    with torch.autocast(gaze.device.type, enabled=False):
+        log_maps = gaze.new_zeros(maps.SIZE, maps.SIZE) if log_maps is None else log_maps.detach()
+        return Loss.of(-Density(maps.normalised(log_maps), bells).log_prob(gaze.nan_to_num()), maps.is_valid(gaze))

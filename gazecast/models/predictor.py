@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from torch import Tensor
 
@@ -10,20 +11,23 @@ from gazecast.core.batch import Batch
 
 @dataclass(frozen=True)
 class Predictor:
-    """Yields log maps `[batch, steps, 64, 64]`, or places `[batch, steps, 2]`, for each name. Names may share work."""
+    """Yields for each name log maps `[batch, steps, 64, 64]`, places `[batch, steps, 2]`, or what has bells too.
+
+    That is `Sharpened` before calibration, and a `Density` after. Names may share work.
+    """
 
     names: Sequence[str]
-    predict: Callable[[Batch], Iterable[tuple[str, Tensor]]]
+    predict: Callable[[Batch], Iterable[tuple[str, Any]]]
 
     @classmethod
     def of(cls, functions: Mapping[str, Callable[[Batch], Tensor]]) -> "Predictor":
         return cls(list(functions), lambda batch: ((name, function(batch)) for name, function in functions.items()))
 
-    def __call__(self, batch: Batch) -> Iterable[tuple[str, Tensor]]:
+    def __call__(self, batch: Batch) -> Iterable[tuple[str, Any]]:
         return self.predict(batch)
 
     def __add__(self, other: "Predictor") -> "Predictor":
-        def both(batch: Batch) -> Iterator[tuple[str, Tensor]]:
+        def both(batch: Batch) -> Iterator[tuple[str, Any]]:
             yield from self(batch)
             yield from other(batch)
 
@@ -32,7 +36,7 @@ class Predictor:
     def renamed(self, new_names: Mapping[str, str]) -> "Predictor":
         """Only these predictions, under their new names."""
 
-        def chosen(batch: Batch) -> Iterator[tuple[str, Tensor]]:
+        def chosen(batch: Batch) -> Iterator[tuple[str, Any]]:
             return ((new_names[name], prediction) for name, prediction in self(batch) if name in new_names)
 
         return Predictor(list(new_names.values()), chosen)
@@ -40,7 +44,7 @@ class Predictor:
     def once_a_step(self) -> "Predictor":
         """For predictions that ignore past gaze: made for one window of each step, and repeated for other observers."""
 
-        def shared(batch: Batch) -> Iterable[tuple[str, Tensor]]:
+        def shared(batch: Batch) -> Iterable[tuple[str, Any]]:
             steps, repeats, counts = batch.position.unique_consecutive(return_inverse=True, return_counts=True)
             if len(steps) == len(repeats):
                 return self(batch)

@@ -38,6 +38,9 @@ class ModelSettings(Settings):
     inputs: InputKind | None = None  # the most that the model may see; None is all that the data has
     encoder: str | None = None  # a timm name or a folder
     fusion: FusionRule = "learned"
+    bells: int = within(0, 16, 5)  # that sharpen dfg-fast's maps from past gaze; 0 keeps to the grid
+    frame_size: int = within(64, 256, 64)  # of dfg-fast; above 64, it also reads a crop at the gaze
+    generator: bool = False  # whether dfg-fast generates a clip, as dfg always does
     two_streams: bool = True
     discriminator: bool = True
     saliency_on: Literal["generated", "real"] = "generated"  # which frames the saliency network trains on
@@ -51,13 +54,19 @@ class ModelSettings(Settings):
             raise GazecastError(
                 f"model.output_length ({self.output_length}) must be at least model.horizon ({self.horizon})"
             )
+        if self.frame_size % 64:
+            raise GazecastError(f"model.frame_size cannot be {self.frame_size}; choose from 64, 128, 192, 256")
         if self.network == "dfg" and (self.encoder or self.inputs not in (None, "frame")):
             raise GazecastError("the published DFG sees one frame only; other inputs and encoders need dfg-fast")
         if self.encoder and self.inputs == "gaze":
             raise GazecastError("an encoder reads frames, which --inputs gaze leaves out")
         return self
 
+    @property
+    def generates(self) -> bool:
+        return self.network == "dfg" or (self.network == "dfg-fast" and self.generator and self.inputs != "gaze")
+
 
 class GazeTrainSettings(AugmentedTrainSettings):
     l1_weight: float = within(0, 1e9, 10.0)  # λ
-    recipe: Literal["joint", "three-stage"] = "joint"
+    recipe: Literal["joint", "shielded", "three-stage"] = "joint"

@@ -67,6 +67,7 @@ def assess_baselines(recipe: Recipe, changes: Mapping[str, Any]) -> Result:
     _refuse_fixed_settings(recipe, None, changed, before)
     refuse_reading_a_store(settings.data)
     store = open_store(settings.data)
+    settings = updated(settings, {**recipe.defaults_for(store, settings, {*changes}), **changes})
     with tempfile.TemporaryDirectory() as no_run:
         job = Job(
             with_data_resolved(settings, store), decide_split(store, settings.data), Run(no_run), is_own_data=False

@@ -34,16 +34,19 @@ class Ablation(VariantsRecipe[GazeSettings]):
     demo_minutes = 1
 
     def defaults(self, model: str | None) -> GazeSettings:
-        return updated(Gaze().defaults(model), _DEFAULTS)
+        return updated(Gaze().defaults(model), _DEFAULTS | {"model.generator": True})
 
     def inherited(self, earlier: Run) -> dict[str, Any]:
-        return Gaze().inherited(self.main_model(earlier) if earlier.description.task == self.task else earlier)
+        inherited = Gaze().inherited(self.main_model(earlier) if earlier.description.task == self.task else earlier)
+        return inherited | {"model.generator": True}
 
     def resolve(self, settings: GazeSettings, store: Store) -> GazeSettings:
         model = settings.model
         if model.network not in NETWORKS or model.inputs == "gaze":
             raise GazecastError("the ablation is of DFG's pathways that see video, and this model has none")
         inputs = model.inputs or ("frame" if model.network == "dfg" else "video")
+        if not model.generates:
+            raise GazecastError("the ablation is of DFG's generator, so model.generator cannot be off")
         return Gaze().resolve(updated(settings, {"model.inputs": inputs}), store)
 
     def unused(self, settings: GazeSettings, store: Store) -> dict[str, str]:

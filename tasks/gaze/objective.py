@@ -76,7 +76,8 @@ class GazeObjective(Objective):
         )
 
     def forward(self, batch: GazeBatch) -> dict[str, Loss]:
-        view, augmentation = View.of(batch.batch, self.log_prior), Augmentation(batch.noise, self.settings.train)
+        log_prior = self.log_prior if self.loss.reads_prior else self.log_prior[:1, :1]
+        view, augmentation = View.of(batch.batch, log_prior), Augmentation(batch.noise, self.settings.train)
         example = Example.of(view, batch.targets, batch.steps, augmentation, chance=batch.noise[:, -1])
         return self.loss(self.network, example)  # type: ignore[no-any-return]
 
@@ -96,11 +97,11 @@ class GazeObjective(Objective):
         for part in self.group.own_batches(len(self._validation), 64 if device.type == "cuda" else 16):
             windows, blocks = self._validation[part], to_device(self._blocks[part], device)
             batch, gaze = self.reader.batch(windows), self.reader.targets(windows, horizon).gaze[:, steps]
-            last_gaze = self.baselines.around_last_gaze(batch)[:, steps] if any(map(sees_gaze, network.kinds)) else None
-            for name, log_maps in network.outputs(View.of(batch, self.log_prior), wanted, steps):
+            last_gaze = self.baselines.around_last_gaze(batch, steps) if any(map(sees_gaze, network.kinds)) else None
+            for name, output in network.outputs(View.of(batch, self.log_prior), wanted, steps):
                 floor = last_gaze if sees_gaze(wanted[name].kind) else self.log_prior
                 fit = fits[wanted[name]]
-                fit.update(fit.digest(log_maps, floor, self.log_prior, gaze, steps, blocks))
+                fit.update(fit.digest(output, floor, self.log_prior, gaze, steps, blocks))
 
         gains = {output: fit.fit().gain_bits for output, fit in fits.items()}
         means = {

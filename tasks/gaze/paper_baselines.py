@@ -79,7 +79,10 @@ def paper_baselines(lineup: Lineup, train: TrainSettings) -> Predictor:
         "optical-shift": _optical_shift(lambda batch: forecaster(batch, "frame", 1), horizon),
         "prior+dfg-g": lambda batch: sum_of_scaled(dict(dfg_g(batch))[""], log_prior),
     }
-    return Predictor.of(functions) + _on_generated(models, forecaster, forecaster.network) + Predictor.of(with_model)
+    on_generated = _on_generated(models, forecaster, forecaster.network)
+    if not forecaster.network.settings.generates:
+        on_generated = Predictor.of({})
+    return Predictor.of(functions) + on_generated + Predictor.of(with_model)
 
 
 def _frames(batch: Batch) -> Tensor:

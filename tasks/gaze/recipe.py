@@ -1,6 +1,6 @@
 """The gaze task's recipe."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from gazecast.core.runs import ENCODER, WEIGHTS, Run
 from gazecast.core.settings import updated
 from gazecast.core.storage import Address
 from gazecast.data.batches import SplitReader
+from gazecast.data.formats import is_gaze_file
 from gazecast.data.splits import Split
 from gazecast.data.store import Store
 from gazecast.data.windows import windows_of
@@ -26,15 +27,16 @@ from gazecast.evaluation.outside_maps import maps_from_folder
 from gazecast.evaluation.protocols import protocol_named
 from gazecast.evaluation.scoring import Scores
 from gazecast.evaluation.summary import tabulate
+from gazecast.inference.anticipator import Anticipator
 from gazecast.inference.features import feature_track, fit_encoder
-from gazecast.inference.gaze_stream import GazeStream
 from gazecast.inference.predict import predict_video
+from gazecast.inference.replay import replay_gaze
 from gazecast.models.backbones import pretrained
 from gazecast.models.forecaster import Forecaster, window_for
 from gazecast.models.interface import GazeModel
 from gazecast.models.loading import build_model, load_encoder, model_settings_of
 from gazecast.models.predictor import Predictor
-from gazecast.models.settings import NETWORKS, InputKind
+from gazecast.models.settings import NETWORKS, InputKind, ModelSettings
 from gazecast.training.caching import Need, fill_caches
 from gazecast.training.launch import compute
 from gazecast.training.model_recipe import ModelRecipe, fitting_weights
@@ -43,9 +45,10 @@ from gazecast.training.recipe import Job
 from tasks.gaze.objective import GazeObjective
 from tasks.gaze.paper_baselines import paper_baselines
 from tasks.gaze.scoring import Lineup, usable_split
-from tasks.gaze.settings import GazeSettings, preset
+from tasks.gaze.settings import OF_THE_GENERATOR, GazeSettings, preset, suited_defaults
 
-_OF_THE_GENERATOR = ("model.fusion", "model.two_streams", "model.discriminator", "model.saliency_on", "train.l1_weight")
+_OF_DFG_FAST = ("model.bells", "model.frame_size", "model.generator")
+_OF_THE_SCENE = (*OF_THE_GENERATOR, "model.fusion", "model.width", "model.frame_size", "model.generator")
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,9 @@ class Gaze(ModelRecipe[GazeSettings]):
     def defaults(self, model: str | None) -> GazeSettings:
         return preset(model)
 
+    def defaults_for(self, store: Store, settings: GazeSettings, named: Set[str]) -> dict[str, Any]:
+        return suited_defaults(settings.model.network, _inputs_of(settings.model, store), store.fps, named)
+
     def inherited(self, earlier: Run) -> dict[str, Any]:
         network = model_settings_of(earlier)[0].network
         schedule = preset(network).train.model_dump(include={"steps", "validation_windows"})
@@ -74,11 +80,8 @@ class Gaze(ModelRecipe[GazeSettings]):
         model, data = settings.model, settings.data.path
         if not store.has_gaze:
             raise GazecastError(f"{data} has no gaze to learn from; expected NAME.gaze.csv beside NAME.mp4")
-        has_video = any(shard.has_video and shard.has_gaze for shard in store.shards)
-        inputs: InputKind = model.inputs or ("video+gaze" if has_video or model.encoder else "gaze")
-        if model.network == "dfg":
-            inputs = "frame"
-        if inputs != "gaze" and not has_video:
+        inputs = _inputs_of(model, store)
+        if inputs != "gaze" and not _has_video_with_gaze(store):
             raise GazecastError(f"{data} has no video with its gaze, so only --inputs gaze can train on it")
         if model.network not in NETWORKS:
             inputs = build_model(updated(model, {"inputs": inputs}), store.fps).kinds[-1]
@@ -87,14 +90,17 @@ class Gaze(ModelRecipe[GazeSettings]):
         return updated(settings, {"model.inputs": inputs})
 
     def unused(self, settings: GazeSettings, store: Store) -> dict[str, str]:
-        model, unused = settings.model, {}
-        if model.network != "dfg":
-            unused["train.recipe"] = "it is for the models dfg and dfg-paper"
-        if model.network not in NETWORKS:
-            return unused | dict.fromkeys((*_OF_THE_GENERATOR, "model.width"), "it is a setting of the DFG networks")
-        if model.inputs == "gaze":
-            unused |= dict.fromkeys((*_OF_THE_GENERATOR, "model.width", "train.colour"), "this model sees no frames")
-        return unused | {"model.options.": "those are for a model of one's own"}
+        model = settings.model
+        reasons = [
+            (model.network != "dfg", ("train.recipe",), "it is for the models dfg and dfg-paper"),
+            (model.network != "dfg-fast", _OF_DFG_FAST, "it is a setting of dfg-fast"),
+            (model.network in NETWORKS, ("model.options.",), "those are for a model of one's own"),
+            (model.network not in NETWORKS, _OF_THE_SCENE, "it is a setting of the DFG networks"),
+            (model.inputs == "gaze", (*_OF_THE_SCENE, "train.colour"), "this model sees no frames"),
+            (model.inputs in ("frame", "video"), ("model.bells",), "this model sees no past gaze"),
+            (not model.generates, OF_THE_GENERATOR, "model.generator is off"),
+        ]
+        return {key: reason for applies, keys, reason in reversed(reasons) if applies for key in keys}
 
     def usable(self, settings: GazeSettings, split: Split) -> Split:
         return usable_split(split, settings, settings.model.inputs != "gaze" and split.store.has_video)
@@ -188,8 +194,13 @@ class Gaze(ModelRecipe[GazeSettings]):
         return result
 
     def predict(self, run: Run, video: Path, out: Address, **options: Any) -> list[Path]:
-        stream = GazeStream(run, options.pop("inputs", None))
-        return predict_video(stream, video, out, **options)
+        inputs = options.pop("inputs", None)
+        if not is_gaze_file(video):
+            return predict_video(Anticipator(run, inputs), video, out, **options)
+        idle = {"--gaze": "gaze_file" in options, "--maps": "maps" in options, "--inputs": inputs not in (None, "gaze")}
+        if given := [name for name in idle if idle[name]]:
+            raise GazecastError(f"{given[0]} is for a video, and {video} is a file of gaze")
+        return replay_gaze(Anticipator(run, "gaze"), video, out, options.get("lead"))
 
     def _lineup(self, job: Job[GazeSettings], group: ProcessGroup) -> Lineup:
         with_frames = self.baselines or bool(self.maps)
@@ -226,3 +237,13 @@ class Gaze(ModelRecipe[GazeSettings]):
                     f"{earlier} was trained on another encoder than {name} is, so it cannot go on with it"
                 )
         return encoder
+
+
+def _inputs_of(model: ModelSettings, store: Store) -> InputKind:
+    if model.network == "dfg":
+        return "frame"
+    return model.inputs or ("video+gaze" if _has_video_with_gaze(store) or model.encoder else "gaze")
+
+
+def _has_video_with_gaze(store: Store) -> bool:
+    return any(shard.has_video and shard.has_gaze for shard in store.shards)

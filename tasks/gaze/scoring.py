@@ -1,6 +1,7 @@
 """A gaze run, or the baselines alone, set up on a split."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from gazecast.core.batch import WindowSpec
 from gazecast.core.distributed import ProcessGroup
@@ -70,7 +71,7 @@ class Lineup:
 
     @property
     def with_past_gaze(self) -> set[str]:
-        return {"last-gaze", "hold", *(name for name, kind in self.kinds.items() if sees_gaze(kind))}
+        return {"last-gaze", "hold", "velocity", *(name for name, kind in self.kinds.items() if sees_gaze(kind))}
 
     def predictor(self) -> Predictor:
         baselines = self.evaluator.baselines
@@ -84,8 +85,9 @@ class Lineup:
         self, windows: Windows, protocol: Protocol = PROTOCOLS["default"], others: Predictor | None = None
     ) -> Scores:
         predictor = self.predictor() + others if others else self.predictor()
-        if protocol.name == "default":  # the only one with a score of places
-            predictor += Predictor.of({"hold": self.evaluator.baselines.hold})
+        if protocol.scores_points:
+            baselines, fps = self.evaluator.baselines, self.evaluator.reader.store.fps
+            predictor += Predictor.of({"hold": baselines.hold, "velocity": partial(baselines.velocity, fps=fps)})
         return self.evaluator.score(predictor, windows, protocol)
 
     def table(self, scores: Scores, role: str) -> Result:

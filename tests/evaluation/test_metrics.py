@@ -5,11 +5,14 @@ import pytest
 import torch
 
 from gazecast.core import maps
-from gazecast.evaluation import metrics
+from gazecast.core.density import Bells, Density, Sharpened
+from gazecast.evaluation import metrics, points
 from gazecast.evaluation.fitting import CalibrationFit
-from gazecast.evaluation.protocols import PROTOCOLS, Truth
+from gazecast.evaluation.metrics import Truth
+from gazecast.evaluation.protocols import PROTOCOLS
 from gazecast.evaluation.scoring import GazeScores, Scores
 from gazecast.evaluation.summary import tabulate
+from gazecast.models.calibration import Calibration
 from tests.tiny import ALONE
 
 UNIFORM = torch.full((64, 64), maps.LOG_UNIFORM)
@@ -21,9 +24,8 @@ def cell(column, row):
 
 def truth_of(gaze):
     batch = len(gaze)
-    return Truth(
-        gaze, gaze[:, :, None], torch.full((batch, 1, 2), 60.0), torch.ones(batch, 1), torch.ones(64, 64), UNIFORM
-    )
+    camera = torch.full((batch, 1, 2), 60.0), torch.ones(batch, 1)
+    return Truth(gaze, gaze[:, :, None], *camera, torch.zeros(batch, 1), torch.ones(64, 64), UNIFORM)
 
 
 @pytest.fixture
@@ -49,8 +51,6 @@ def test_density_metrics_by_hand(quarter):
     assert metrics.nss(quarter, gaze) == pytest.approx(math.sqrt(3), rel=1e-4)
     assert metrics.nss(UNIFORM.exp(), gaze) == 0
     assert metrics.information_gain_bits(quarter.log(), UNIFORM, gaze) == pytest.approx(math.log2(2.5), rel=1e-4)
-    entropy = math.log(2 * math.pi * math.e * 2**2)
-    assert metrics.kl_divergence(quarter.log(), gaze) == pytest.approx(math.log(4096 / 2.5) - entropy, rel=1e-4)
     assert [float(value) for value in metrics.region(quarter, gaze, 0.6)] == [0.25, 1]
     assert metrics.region(quarter, cell(40, 3), 0.6)[1] == 0
 
@@ -93,7 +93,7 @@ def test_lost_gaze_is_left_out_and_step_0_is_kept_apart(quarter):
     gaze[1, 2] = torch.nan
     metric = GazeScores(PROTOCOLS["default"], blocks=2, steps=3)
     metric.update(metric.of_samples(quarter.log().expand(2, 3, -1, -1), truth_of(gaze)), torch.tensor([0, 1]))
-    scores = Scores(metric.protocol, metric.keys, {"row": metric.compute().numpy()}, "recordings", 2)
+    scores = Scores(metric.protocol, metric.keys, {"row": metric.compute()[0].numpy()}, "recordings", 2)
     row = tabulate(scores, "", fps=12).row("row")
     assert (row["samples"], row["step_0"]["auc"], row["auc"]) == (3, 0.875, (0.875 + 0.375) / 2)
 
@@ -128,7 +128,44 @@ def test_calibration_finds_the_temperature_and_tells_a_gain_from_none(informativ
     metric = CalibrationFit(2, ALONE)
     metric.update(metric.digest(too_sharp, None, UNIFORM, gaze, torch.arange(2), torch.arange(400) // 40))
     fit = metric.fit()
-    assert fit.beats_floor == informative
+    assert fit.beats_baseline == informative
     if informative:
         assert fit.temperature.tolist() == pytest.approx([3, 3], rel=0.15)
         assert fit.gain_bits == pytest.approx(-math.log2(2 * math.pi * math.e * 0.1**2), abs=0.15)
+
+
+@pytest.mark.parametrize("has_map", [True, False])
+def test_calibration_promises_the_gain_that_bells_then_get(has_map, quarter):
+    """The bells are sure of the centre, and a third of the gaze is elsewhere."""
+    torch.manual_seed(0)
+    gaze = torch.where(torch.rand(600, 2, 1) < 1 / 3, torch.rand(600, 2, 2), 0.5 + 0.01 * torch.randn(600, 2, 2))
+    each = torch.ones(600, 2, 2, 1)
+    bells = Bells(0.99 * each[:, :, 0], 0.5 * each, 0.006 * each, 0.01 * each[:, :, 0, 0])
+    output = Sharpened(bells, quarter.log().expand(600, 2, -1, -1) if has_map else None)
+    metric, calibration = CalibrationFit(2, ALONE), Calibration(2)
+    metric.update(metric.digest(output, None, UNIFORM, gaze, torch.arange(2), torch.arange(600) // 60))
+    (fit := metric.fit()).apply(calibration)
+    log_grid = calibration.with_bells(*output, UNIFORM).log_grid()
+    assert fit.floor.tolist() == pytest.approx([1 / 3] * 2, abs=0.05)
+    assert metrics.information_gain_bits(log_grid, UNIFORM, gaze)[:, 1].mean() == pytest.approx(fit.gain_bits, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_counted_percentiles_are_numpys(seed):
+    errors = np.random.default_rng(seed).lognormal(seed - 2, 1.5, 5000).clip(max=179)
+    counts = points.bin_of(torch.from_numpy(errors).float()).bincount(minlength=points.BINS).numpy()
+    found = [points.percentile(counts, percent) for percent in (50, 95)]
+    assert found == pytest.approx(np.percentile(errors, (50, 95)), rel=0.015)
+
+
+def test_a_sharper_density_on_the_gaze_is_worse_on_no_score():
+    gaze, scores = torch.tensor([[[0.303, 0.611]]]), []
+    for spread in (0.02, 0.001):
+        bells = Bells(
+            torch.tensor([[[0.99]]]), gaze[..., None], torch.full((1, 1, 2, 1), spread), torch.tensor([[0.01]])
+        )
+        metric = GazeScores(PROTOCOLS["default"], blocks=1, steps=1)
+        scores.append(metric.of_samples(Density(UNIFORM[None, None], bells), truth_of(gaze)).flatten())
+    for key, wide, sharp in zip(metric.keys, *scores, strict=False):
+        is_less_better = any(word in key for word in ("error", "aae", "area"))
+        assert sharp <= wide if is_less_better else sharp >= wide, key

@@ -11,14 +11,13 @@ from timm.models import save_for_hf
 
 import gazecast
 from gazecast import GazecastError, Stream
+from gazecast.core.density import Density
 from gazecast.core.devices import CPU
 from gazecast.core.outputs import OutputFile
-from gazecast.core.runs import WEIGHTS, Run
 from gazecast.data.batches import SplitReader
 from gazecast.data.video.reader import decode, probe
 from gazecast.data.windows import Windows
 from gazecast.inference.export import export_onnx
-from gazecast.models.calibration import Calibration
 from gazecast.models.loading import load_forecaster
 from tests import tiny
 from tests.data.generated import split_of
@@ -26,27 +25,15 @@ from tests.data.generated import split_of
 KINDS = ["frame", "video", "gaze", "video+gaze"]
 
 
-def without_fallback(run, folder):
-    """A copy of a run in which every row shows its network, however little that has learnt."""
-    copy = Run(shutil.copytree(str(run), folder))
-    weights = copy.load_tensors(WEIGHTS)
-    fresh = Calibration(tiny.settings_of(copy).model.horizon).state_dict()
-    copy.save_tensors(
-        WEIGHTS, weights | {key: fresh[key.rpartition(".")[2]] for key in weights if key.startswith("calibration.")}
-    )
-    return copy
-
-
-@pytest.fixture(scope="module")
-def run(trained, tmp_path_factory):
-    return without_fallback(trained, tmp_path_factory.mktemp("stream") / "run")
+def grids(predictions):
+    return {name: each.log_grid() if isinstance(each, Density) else each for name, each in predictions}
 
 
 def first_steps(run, count):
     """A batch of the store's first windows, and what evaluation makes of it."""
     lineup = tiny.lineup_of(run)
     batch = lineup.evaluator.reader.batch(Windows.at(np.arange(count)))
-    return batch, dict(lineup.predictor()(batch))
+    return batch, grids(lineup.predictor()(batch))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -82,7 +69,7 @@ def test_nothing_after_step_0_changes_a_prediction(run, scene, tmp_path):
         forecaster = load_forecaster(run, CPU)
         batch = SplitReader(split_of(folder), CPU, forecaster.network.window).batch(Windows.at(np.arange(32)))
         predictions.append(
-            dict(forecaster.predictor()(batch)) | {"last-gaze": forecaster.baselines.around_last_gaze(batch)}
+            grids(forecaster.predictor()(batch)) | {"last-gaze": forecaster.baselines.around_last_gaze(batch)}
         )
     for name, before in predictions[0].items():
         assert torch.equal(before[:31], predictions[1][name][:31]), name
@@ -148,18 +135,32 @@ def test_predict_says_when_it_gives_a_baselines_places(scene, tmp_path, caplog):
 def test_onnx_equals_torch(kind, run, tmp_path):
     names = export_onnx(run, OutputFile(tmp_path / "model.onnx", "export"), kind)
     session, (batch, expected) = onnxruntime.InferenceSession(tmp_path / "model.onnx"), first_steps(run, 41)
+    density = load_forecaster(run, CPU).density(batch, kind)
     for position in (0, 40):
-        (output,) = session.run(None, {name: getattr(batch, name)[position, None].numpy() for name in names})
+        output, points, boxes = session.run(
+            None, {name: getattr(batch, name)[position, None].numpy() for name in names}
+        )
         np.testing.assert_allclose(output[0], expected[f"model/{kind}"][position], atol=2e-3)
+        np.testing.assert_allclose(points[0], density.point()[position], atol=1e-4)
+        np.testing.assert_allclose(boxes[0], density.box(density.point(), 0.9)[position], atol=1e-3)
 
 
 def test_a_run_carries_its_pretrained_encoder(scene, tmp_path):
     save_for_hf(timm.create_model("test_convnext"), tmp_path / "encoder", safe_serialization=True)
     run = tiny.train_gaze(scene, tmp_path / "run", {"model.encoder": tmp_path / "encoder", "model.inputs": "frame"})
     shutil.rmtree(tmp_path / "encoder")
-    run = without_fallback(run, tmp_path / "copy")
+    run = tiny.without_fallback(run, tmp_path / "copy")
     gazecast.predict(run, scene / "sim01-bright.mp4", tmp_path, overlay=False, maps=True)
     batch, expected = first_steps(run, 10)
     np.testing.assert_allclose(np.load(tmp_path / "maps.npy")[:10], expected["model/frame"], atol=0.02)
     other = load_forecaster(run, CPU)(batch._replace(features=-batch.features), "frame")
     assert not torch.allclose(other, expected["model/frame"])
+
+
+def test_larger_frames_and_the_crop_at_the_gaze_reach_a_prediction(scene, tmp_path):
+    run = tiny.without_fallback(tiny.train_gaze(scene, tmp_path / "run", {"model.frame_size": 128}), tmp_path / "copy")
+    batch, expected = first_steps(run, 10)
+    assert batch.frames.shape[2:4] == (128, 128)
+    video = scene / "sim01-bright.mp4"
+    gazecast.predict(run, video, tmp_path, gaze=video.with_suffix(".gaze.csv"), overlay=False, maps=True)
+    np.testing.assert_allclose(np.load(tmp_path / "maps.npy")[:10], expected["model/video+gaze"], atol=0.02)

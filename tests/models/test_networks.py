@@ -17,7 +17,9 @@ from tasks.gaze.settings import preset
 
 
 def build(network, width, length, **settings):
-    return build_model(ModelSettings(network=network, width=width, horizon=4, output_length=length, **settings), 12)
+    return build_model(
+        ModelSettings(network=network, width=width, horizon=4, output_length=length, generator=True, **settings), 12
+    )
 
 
 def random_view(size=2):
@@ -41,7 +43,7 @@ def test_the_paper_preset_has_the_published_size():
 @pytest.mark.parametrize("name", ["dfg", "dfg-fast"])
 def test_any_output_length_works(name, length, two_streams):
     network = build(name, 2, length, two_streams=two_streams)
-    generated, pathways = network.anticipate(random_view(), ["frame"], torch.arange(length))
+    generated, pathways, _ = network.anticipate(random_view(), ["frame"], torch.arange(length))
     assert [tuple(log_maps.shape) for log_maps in pathways["frame"]] == [(2, length, 64, 64)] * 2
     assert generated.video.shape[:3] == (2, 3, length)
     assert network.make_discriminator()(generated.video).shape == (2,)

@@ -33,7 +33,7 @@ def test_dfg_has_the_outputs_and_gradients_of_the_plain_network():
         torch.nn.init.normal_(layer.bias, 0, 0.1)
     assert plain.load_state_dict(tuned.state_dict(), strict=False) == ([], ["fusion.weight"])
     frames, weights = torch.randn(2, 3, 64, 64).double(), torch.randn(2, 32, 4096)
-    generated, pathways = tuned.anticipate(View(None, None, frames, None), ["frame"], torch.arange(32))
+    generated, pathways, _ = tuned.anticipate(View(None, None, frames, None), ["frame"], torch.arange(32))
     outputs = (generated.video, *(maps.normalised(part).flatten(2) for part in pathways["frame"])), plain(frames)
     torch.testing.assert_close(*outputs, atol=1e-4, rtol=0, check_dtype=False)
     for video, saliency, prior in outputs:

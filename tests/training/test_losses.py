@@ -31,7 +31,7 @@ def reached_by_each_loss(objective):
 
 
 def test_each_joint_loss_reaches_the_weights_it_should(objective_of):
-    assert reached_by_each_loss(objective_of("dfg")) == {
+    assert reached_by_each_loss(objective_of("dfg", {"train.recipe": "joint"})) == {
         "l1": GENERATOR,
         "adversarial": GENERATOR,
         "discriminator": {"discriminator"},
@@ -39,6 +39,12 @@ def test_each_joint_loss_reaches_the_weights_it_should(objective_of):
         "dfg-p": {"encoder", "prior"},
         "fusion": {"fusion"},
     }
+
+
+def test_by_default_only_dfg_p_trains_the_encoder(objective_of):
+    reached = reached_by_each_loss(objective_of("dfg"))
+    assert [name for name, parts in reached.items() if "encoder" in parts] == ["dfg-p"]
+    assert reached["dfg-g"] == {"foreground", "background", "saliency"}
 
 
 def test_the_three_stages_train_one_part_each(objective_of):
@@ -55,10 +61,12 @@ def test_saliency_on_real_frames_teaches_the_generator_nothing(objective_of):
 
 
 def test_each_fast_loss_reaches_the_weights_it_should(objective_of):
-    assert reached_by_each_loss(objective_of("dfg-fast")) == {
+    assert reached_by_each_loss(objective_of("dfg-fast", {"model.generator": True, "model.frame_size": 128})) == {
         "scene": FAST_SCENE | {"prior_maps", "fusion"},
-        "gaze": {"mixture"},
-        "video+gaze": FAST_SCENE | {"mixture", "gaze_saliency", "gaze_saliency_maps", "gaze_fusion"},
+        "gaze bells": {"trail", "bells"},
+        "video+gaze": FAST_SCENE | {"mixture", "crop", "gaze_saliency", "gaze_saliency_maps", "gaze_fusion"},
+        "video+gaze bells": FAST_SCENE - {"saliency_maps"}
+        | {"mixture", "crop", "trail", "scene_to_trail", "bells_in_scene"},
         "l1": {"encoder", "generator"},
         "adversarial": {"encoder", "generator"},
         "discriminator": {"discriminator"},
@@ -67,10 +75,7 @@ def test_each_fast_loss_reaches_the_weights_it_should(objective_of):
 
 def test_dfg_fits_a_handful_of_clips(scene, tmp_path):
     still = {
-        "train.flip": False,
-        "train.colour": 0,
-        "train.shift": 0,
-        "train.zoom": 0,
+        "train.recipe": "joint",
         "model.horizon": 4,
         "model.output_length": 4,
     }

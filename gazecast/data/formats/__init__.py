@@ -45,6 +45,7 @@ _BUILT_IN = (
     "exports",
     "eyelink",
 )
+_GAZE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".asc", ".gz", ".raw", ".pldata", ".json", ".mat")
 _MAX_REASONS_SHOWN = 10
 
 
@@ -121,6 +122,19 @@ def read_gaze_for(video: Path, gaze_file: Path) -> Recording:
     recording = _completed(sources[0], _rows_of(tree, sources, complete=False)[0], None, {}).read()
     timing_of(recording := replace(recording, video=video))  # refuses gaze that does not fit
     return recording
+
+
+def is_gaze_file(path: Path) -> bool:
+    """As opposed to a video, which may have any other suffix."""
+    return path.is_file() and path.suffix.lower() in _GAZE_SUFFIXES
+
+
+def read_gaze_alone(gaze_file: Path) -> Recording:
+    """Read a plain gaze table or a tracker's own gaze file. Any video beside it gives only its clock and size."""
+    sources = find_sources(gaze_file.absolute(), {})
+    if len(sources) != 1:
+        raise GazecastError(f"{gaze_file}: holds {len(sources)} recordings; give the gaze of one")
+    return sources[0].read()
 
 
 def _formats() -> dict[str, Format]:

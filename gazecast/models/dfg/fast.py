@@ -1,48 +1,64 @@
 """`dfg-fast`: DFG's design on 2D convolutions, for every input setting at once."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from gazecast.core import maps
+from gazecast.core.density import Bells
 from gazecast.models.dfg import fast_parts as parts
 from gazecast.models.dfg.fusion import Fusion
 from gazecast.models.dfg.losses import FastLoss
 from gazecast.models.dfg.network import Anticipation, DFGNetwork, Pathways
-from gazecast.models.gaze_mixture import GazeMixture, GazeSummary, summarise_gaze
+from gazecast.models.gaze_bells import HIDDEN, BellHead, TrailEncoder
+from gazecast.models.gaze_mixture import GazeMixture, summarise_gaze
 from gazecast.models.interface import GazeLoss, GazeSpec, View
 from gazecast.models.layers import StepMaps
-from gazecast.models.settings import KINDS_WITHIN, FusionRule, GazeTrainSettings, InputKind, ModelSettings
+from gazecast.models.settings import KINDS_WITHIN, FusionRule, GazeTrainSettings, InputKind, ModelSettings, sees_gaze
 
-_HIDDEN = 128
+_MIXTURE_HIDDEN = 128
+_PAST_GAZE_S = 0.25  # which only a tracker of over 1,000 Hz needs asking for
 
 
 class FastDFG(DFGNetwork):
-    """DFG-P is the fitted prior plus a coarse residual or, given past gaze, a mixture around that gaze."""
+    """DFG-P is the fitted prior plus a coarse residual or, given past gaze, a mixture around that gaze.
+
+    Bells sharpen the maps from past gaze. From gaze alone they need no map, and so they are quick.
+    """
 
     generated_size = parts.GENERATED_SIZE
 
     def __init__(self, spec: GazeSpec, settings: ModelSettings) -> None:
         super().__init__(spec, settings)
         self.kinds = KINDS_WITHIN[settings.inputs or "video+gaze"]
+        self.window = replace(self.window, frame_size=(settings.frame_size,) * 2, gaze_s=_PAST_GAZE_S)
         width, length, feature_channels = settings.width, settings.output_length, spec.feature_channels
         if "frame" in self.kinds:
-            self.encoder = parts.Encoder(width, feature_channels)
-            self.generator = parts.Generator(width, length, settings.two_streams)
-            self.saliency = parts.SaliencyFeatures(width, length)
+            self.encoder = parts.Encoder(width, feature_channels, settings.frame_size)
+            self.generator = parts.Generator(width, length, settings.two_streams) if settings.generator else None
+            self.saliency = parts.SaliencyFeatures(width, length if settings.generator else 0)
             self.saliency_maps = StepMaps(width, 32, length)
             self.feature_maps = StepMaps(feature_channels, 16, length) if feature_channels else None
             self.prior_maps = StepMaps(4 * width, 8, length)
             self.fusion = Fusion(length, initial_weight=0.5)
-        if "gaze" in self.kinds:
-            self.mixture = GazeMixture(length, _HIDDEN, 3 * width if "video+gaze" in self.kinds else 0)
         if "video+gaze" in self.kinds:
-            self.gaze_saliency = parts.GazeSaliency(width, _HIDDEN)
+            self.mixture = GazeMixture(length, _MIXTURE_HIDDEN, 3 * width)
+            self.gaze_saliency = parts.GazeSaliency(width, _MIXTURE_HIDDEN)
             self.gaze_saliency_maps = StepMaps(32, 16, length)
             self.gaze_fusion = Fusion(length, initial_weight=1.0)
             nn.init.constant_(self.gaze_fusion.weight[:, 0], 0.3)
+            self.crop = parts.GazeCrop(3 * width) if settings.frame_size > maps.SIZE else None
+        elif "gaze" in self.kinds and not settings.bells:
+            self.mixture = GazeMixture(length, _MIXTURE_HIDDEN, 0)
+        if "gaze" in self.kinds and settings.bells:
+            self.trail = TrailEncoder(self.window.gaze_history(spec.fps))
+            self.bells = BellHead(length, settings.bells)
+        if "video+gaze" in self.kinds and settings.bells:
+            self.scene_to_trail = nn.Linear(_MIXTURE_HIDDEN, HIDDEN)
+            self.bells_in_scene = BellHead(length, settings.bells)
 
     def anticipate(
         self,
@@ -54,43 +70,55 @@ class FastDFG(DFGNetwork):
     ) -> Anticipation:
         """One pass serves `frame` or the video kinds. In training, `sees_past` mixes the two in a batch."""
         pathways: dict[InputKind, Pathways] = {}
-        if "gaze" in kinds or "video+gaze" in kinds:
-            with _full_precision(steps):
+        bells: dict[InputKind, Bells] = {}
+        with _full_precision(steps):
+            trail = self.trail(view.past_gaze) if self.settings.bells and any(map(sees_gaze, kinds)) else None
+            if "gaze" in kinds and trail:
+                bells["gaze"] = self.bells(trail, steps)
+            elif "gaze" in kinds:
                 summary = summarise_gaze(view.past_gaze, view.log_prior)
-                if "gaze" in kinds:
-                    state = self.mixture.state(summary)
-                    pathways["gaze"] = Pathways(None, self.mixture(state, summary, view.log_prior, steps))
+                mixture = self.mixture(self.mixture.state(summary), summary, view.log_prior, steps)
+                pathways["gaze"] = Pathways(None, mixture)
         if list(kinds) == ["gaze"]:
-            return Anticipation(None, pathways)
+            return Anticipation(None, pathways, bells)
 
         assert view.frames is not None
         if sees_past is None:
             sees_past = torch.full_like(view.log_prior[..., :1, :1], float("frame" not in kinds))
         scene = self.encoder(view.frames, view.log_prior, sees_past, view.features)
-        now = functional.avg_pool2d(view.frames[:, :3], maps.SIZE // self.generated_size)
-        generated = self.generator(scene, now)
-        fine, middle = self.saliency(scene, parts.change_in(generated.video if real is None else real, now))
+        generated, change = None, None
+        if self.generator:
+            now = functional.avg_pool2d(view.frames[:, :3], self.settings.frame_size // self.generated_size)
+            generated = self.generator(scene, now)
+            change = parts.change_in(generated.video if real is None else real, now)
+        fine, middle = self.saliency(scene, change)
         saliency = self.saliency_maps(fine, steps)
         if self.feature_maps is not None:  # doubled, as the fusion starts by halving it
             saliency = saliency + 2 * self.feature_maps(view.features, steps)
         for kind in kinds:
-            if kind == "video+gaze":
-                pathways[kind] = self._with_gaze(view, summary, fine, middle, saliency, steps)
-            elif kind != "gaze":
+            if not sees_gaze(kind):
                 prior = view.log_prior + self.prior_maps(scene.coarse, steps)
                 pathways[kind] = Pathways(view.log_prior + saliency, prior)
-        return Anticipation(generated, pathways)
+        if "video+gaze" in kinds:
+            pathways["video+gaze"], state = self._with_gaze(view, fine, middle, saliency, steps)
+            if trail:
+                with _full_precision(steps):
+                    in_scene = trail._replace(state=trail.state + self.scene_to_trail(state))
+                    bells["video+gaze"] = self.bells_in_scene(in_scene, steps)
+        return Anticipation(generated, pathways, bells)
 
     def _with_gaze(
-        self, view: View, summary: GazeSummary, fine: Tensor, middle: Tensor, saliency: Tensor, steps: Tensor
-    ) -> Pathways:
-        latest = summary.anchors[:, 0]
+        self, view: View, fine: Tensor, middle: Tensor, saliency: Tensor, steps: Tensor
+    ) -> tuple[Pathways, Tensor]:
+        """Also the mixture's state, which describes the scene around the latest gaze."""
         with _full_precision(steps):
+            summary = summarise_gaze(view.past_gaze, view.log_prior)
+            latest = summary.anchors[:, 0]
             context = torch.cat([_around(features.float(), latest) for features in (fine, middle)], 1)
-            state = self.mixture.state(summary, context)
+            state = self.mixture.state(summary, context + self.crop(view.frames, latest) if self.crop else context)
             prior = self.mixture(state, summary, view.log_prior, steps)
         offered = self.gaze_saliency(middle, view.past_gaze, latest, state)
-        return Pathways(saliency + self.gaze_saliency_maps(offered, steps), prior)
+        return Pathways(saliency + self.gaze_saliency_maps(offered, steps), prior), state
 
     def fuse(self, pathways: Pathways, kind: InputKind, steps: Tensor, rule: FusionRule) -> Tensor:
         if kind == "gaze":
@@ -108,6 +136,7 @@ class FastDFG(DFGNetwork):
 
     def first_saliency_filters(self) -> dict[str, Tensor]:
         """They are one pixel wide, and span the whole clip."""
+        assert self.saliency.clip is not None
         weight = self.saliency.clip.weight
         return {"time, left to right": weight.reshape(len(weight), -1, 3).transpose(1, 2)[:, :, None]}
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from gazecast.core import maps
 from gazecast.models.dfg.network import Generated
@@ -11,6 +12,8 @@ from gazecast.models.interface import FRAME_LAGS
 from gazecast.models.layers import ReadOut, Residual, as_clip, block, doubled
 
 GENERATED_SIZE = 16
+_FRAME_CHANNELS = 3 * len(FRAME_LAGS)
+_CROP_SIDE = 32  # pixels
 _TRAIL = (0, 2, 5, 10, 20, 40)  # steps back at which past gaze is drawn
 
 
@@ -23,9 +26,10 @@ class Scene(NamedTuple):
 class Encoder(nn.Module):
     """A small U-Net over the frame, its differences to earlier frames, and the prior."""
 
-    def __init__(self, width: int, feature_channels: int) -> None:
+    def __init__(self, width: int, feature_channels: int, frame_size: int) -> None:
         super().__init__()
-        self.to_32 = nn.Sequential(block(3 * len(FRAME_LAGS) + 2, width, 4, 2), Residual(width))
+        stride = frame_size // 32
+        self.to_32 = nn.Sequential(block(_FRAME_CHANNELS + 2, width, stride + 2, stride, padding=1), Residual(width))
         self.to_16 = nn.Sequential(block(width, 2 * width, 3, 2), Residual(2 * width))
         self.to_8 = nn.Sequential(block(2 * width, 4 * width, 3, 2), Residual(4 * width))
         self.whole = nn.Sequential(block(4 * width, 4 * width, 3, 2), Residual(4 * width))
@@ -34,6 +38,7 @@ class Encoder(nn.Module):
 
     def forward(self, frames: Tensor, log_prior: Tensor, sees_past: Tensor, features: Tensor | None) -> Scene:
         """`sees_past`, `[batch, 1, 1, 1]`, is 0 for windows that get one frame only."""
+        log_prior = functional.interpolate(log_prior, frames.shape[-2:])
         pixels, flag = frames.permute(0, 2, 3, 1), sees_past.expand_as(log_prior)
         now = pixels[..., :3]
         motion = (pixels[..., 3:] - now.repeat(1, 1, 1, len(FRAME_LAGS) - 1)) * (2 * sees_past)
@@ -71,17 +76,17 @@ def change_in(video: Tensor, now: Tensor) -> Tensor:
 
 
 class SaliencyFeatures(nn.Module):
-    """Features for DFG-G: read off the generated clip, with skip connections from the encoder."""
+    """Features for DFG-G: read off the encoder and any generated clip."""
 
-    def __init__(self, width: int, output_length: int) -> None:
+    def __init__(self, width: int, clip_length: int) -> None:
         super().__init__()
-        self.clip = nn.Conv2d(3 * output_length, 2 * width, 1)
+        self.clip = nn.Conv2d(3 * clip_length, 2 * width, 1) if clip_length else None
         self.middle = Residual(2 * width)
         self.to_32 = block(2 * width, width, 1)
         self.fine = Residual(width)
 
-    def forward(self, scene: Scene, change: Tensor) -> tuple[Tensor, Tensor]:
-        middle = self.middle(scene.middle + self.clip(change))
+    def forward(self, scene: Scene, change: Tensor | None) -> tuple[Tensor, Tensor]:
+        middle = self.middle(scene.middle + self.clip(change) if self.clip else scene.middle)
         return self.fine(scene.fine + doubled(self.to_32(middle))), middle
 
 
@@ -103,6 +108,21 @@ class GazeSaliency(nn.Module):
         bearing = torch.stack(torch.broadcast_tensors(right[:, None], below[..., None]), 1)
         drawn = torch.cat([trail, bearing], 1).to(middle.dtype).contiguous(memory_format=torch.channels_last)
         return self.spread(self.merge(torch.cat([middle, drawn], 1)) + self.state(state)[..., None, None])
+
+
+class GazeCrop(nn.Module):
+    """Describes the frames around a place, at their full sharpness."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        halvings = block(_FRAME_CHANNELS, 16, 4, 2), block(16, 32, 3, 2), block(32, 32, 3, 2)
+        self.layers = nn.Sequential(*halvings, nn.Flatten(), nn.Linear(32 * (_CROP_SIDE // 8) ** 2, channels))
+
+    def forward(self, frames: Tensor, place: Tensor) -> Tensor:
+        offsets = (maps.centres(_CROP_SIDE, place.device) - 0.5) * _CROP_SIDE / frames.shape[-1]
+        across, down = (2 * (place[..., None] + offsets) - 1).unbind(1)
+        grid = torch.stack(torch.broadcast_tensors(across[:, None], down[..., None]), -1)
+        return self.layers(functional.grid_sample(frames, grid, align_corners=False))
 
 
 class FastDiscriminator(nn.Module):

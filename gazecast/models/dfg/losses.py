@@ -11,8 +11,8 @@ from gazecast.core.batch import Loss
 from gazecast.models.dfg.network import DFGNetwork
 from gazecast.models.interface import Example, GazeLoss, loss_of_kind
 from gazecast.models.layers import channels_last
-from gazecast.models.losses import gaze_loss
-from gazecast.models.settings import GazeTrainSettings, InputKind, sees_frames
+from gazecast.models.losses import bell_loss, gaze_loss
+from gazecast.models.settings import GazeTrainSettings, InputKind
 
 
 def pixel_loss(generated: Tensor, real: Tensor, counted: Tensor) -> Loss:
@@ -34,7 +34,7 @@ class DFGLoss(GazeLoss):
     def __init__(self, model: DFGNetwork, train: GazeTrainSettings) -> None:
         super().__init__(model)
         self.l1_weight, self.discriminator = train.l1_weight, None
-        if any(map(sees_frames, model.kinds)):
+        if model.settings.generates:
             self.clip_size = model.generated_size
             if model.settings.discriminator:
                 self.discriminator = model.make_discriminator()
@@ -42,15 +42,20 @@ class DFGLoss(GazeLoss):
 
 
 class PublishedLoss(DFGLoss):
-    """The paper's losses: trained jointly, or in the three stages of the authors' code."""
+    """The paper's losses: trained jointly, or in the three stages of the authors' code.
 
-    _SIGMA_CELLS = (5.0, 6.67)
+    `shielded` is joint, but with a sharp target, and DFG-P alone trains the encoder: the GAN's gradients drown its own.
+    """
+
+    _PUBLISHED_SIGMA_CELLS, _SHARP_SIGMA_CELLS = (5.0, 6.67), (1.5, 1.5)
     _PARTS = ("generator", "saliency", "prior")
     _STAGE_ENDS = (100 / 210, 200 / 210)  # the authors train 100, 100 and 10 epochs
 
     def __init__(self, model: DFGNetwork, train: GazeTrainSettings) -> None:
         super().__init__(model, train)
         self.stage_count = 3 if train.recipe == "three-stage" else 1
+        self._is_shielded = train.recipe == "shielded"
+        self._sigma_cells = self._SHARP_SIGMA_CELLS if self._is_shielded else self._PUBLISHED_SIGMA_CELLS
         self.enter_stage(model, 0)
 
     def steps_to_train(self, random: np.random.Generator) -> np.ndarray:
@@ -71,7 +76,7 @@ class PublishedLoss(DFGLoss):
         losses = {}
         with torch.set_grad_enabled("generator" in self._training):
             latent = model.encode(example.view)
-            video = model.generate(latent).video
+            video = model.generate(latent.detach() if self._is_shielded else latent).video
         if "generator" in self._training:
             # Without a discriminator, only a pixel loss on every frame can teach the future ones.
             shown = 1 if self.discriminator else length
@@ -82,10 +87,10 @@ class PublishedLoss(DFGLoss):
             with torch.set_grad_enabled("saliency" in self._training):
                 dfg_g = model.saliency_of(real if model.settings.saliency_on == "real" else video)[:, :length]
         if "saliency" in self._training:
-            losses["dfg-g"] = gaze_loss(dfg_g, crowd, self._SIGMA_CELLS)
+            losses["dfg-g"] = gaze_loss(dfg_g, crowd, self._sigma_cells)
         if "prior" in self._training:
             dfg_p = model.prior_of(latent)[:, :length]
-            losses["dfg-p"] = gaze_loss(dfg_p, crowd, self._SIGMA_CELLS)
+            losses["dfg-p"] = gaze_loss(dfg_p, crowd, self._sigma_cells)
             fused = model.fusion(dfg_g.detach(), dfg_p.detach(), example.steps)  # reaches only the fusion's weights
             losses["fusion"] = gaze_loss(fused, crowd)
         return losses
@@ -98,21 +103,29 @@ class FastLoss(DFGLoss):
     _PATHWAY_WEIGHT = 0.25
     _ADVERSARIAL_WEIGHT = 0.002
 
+    def __init__(self, model: DFGNetwork, train: GazeTrainSettings) -> None:
+        super().__init__(model, train)
+        self.reads_prior = model.kinds != ("gaze",) or not model.settings.bells
+
     def forward(self, model: Any, example: Example) -> dict[str, Loss]:
         real, steps = example.clip, example.steps
         kinds: list[InputKind] = [kind for kind in model.kinds if kind != "video"]  # it shares `frame`'s pass
         sees_past = (example.chance > self._SINGLE_FRAME_SHARE) & ("video" in model.kinds)
         shown = real if model.settings.saliency_on == "real" else None
-        generated, pathways = model.anticipate(example.view, kinds, steps, shown, sees_past.float().view(-1, 1, 1, 1))
+        flags = sees_past.float().view(-1, 1, 1, 1)
+        generated, pathways, bells = model.anticipate(example.view, kinds, steps, shown, flags)
 
         losses = {}
-        for kind in kinds:
-            loss = loss_of_kind(model.fuse(pathways[kind], kind, steps, "learned"), kind, example)
+        fused = {kind: model.fuse(pathways[kind], kind, steps, "learned") for kind in kinds if kind in pathways}
+        for kind, log_maps in fused.items():
+            loss = loss_of_kind(log_maps, kind, example)
             if kind == "frame":
                 alone = sum(loss_of_kind(pathway, kind, example).mean for pathway in pathways[kind])
                 losses["scene"] = Loss(loss.mean + self._PATHWAY_WEIGHT * alone, loss.terms)
             else:
                 losses[kind] = loss
+        for kind, own in bells.items():
+            losses[f"{kind} bells"] = bell_loss(own, fused.get(kind), example.gaze[:, :, 0])
         if generated is not None and real is not None:
             future_error = pixel_loss(generated.video[:, :, 1:], real[:, :, 1:], example.present[:, 1:])
             losses["l1"] = future_error.times(self.l1_weight)

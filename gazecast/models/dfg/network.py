@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, cast
+from types import MappingProxyType
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 
+from gazecast.core.density import Bells, Sharpened
 from gazecast.models.folding import fold_batch_norm
 from gazecast.models.interface import GazeModel, GazeSpec, Output, View
 from gazecast.models.layers import as_images
@@ -32,6 +34,7 @@ class Pathways(NamedTuple):
 class Anticipation(NamedTuple):
     generated: Generated | None
     pathways: dict[InputKind, Pathways]
+    bells: Mapping[InputKind, Bells] = MappingProxyType({})  # their rest is the fused map, or without one the prior
 
 
 class DFGNetwork(GazeModel, ABC):
@@ -65,17 +68,18 @@ class DFGNetwork(GazeModel, ABC):
     def first_saliency_filters(self) -> dict[str, Tensor]:
         """Colour kernels `[filters, 3, height, width]`, by the time that they look at."""
 
-    def forward(self, view: View, kind: InputKind, steps: Tensor) -> Tensor:
-        return self.fuse(self.anticipate(view, [kind], steps).pathways[kind], kind, steps, self.settings.fusion)
-
-    def outputs(self, view: View, wanted: Mapping[str, Output], steps: Tensor) -> Iterator[tuple[str, Tensor]]:
+    def outputs(self, view: View, wanted: Mapping[str, Output], steps: Tensor) -> Iterator[tuple[str, Any]]:
         """`frame` takes a pass of its own, and the other input settings share one."""
         kinds = [kind for kind in self.kinds if any(output.kind == kind for output in wanted.values())]
         for together in ([kind for kind in kinds if kind == "frame"], [kind for kind in kinds if kind != "frame"]):
-            pathways = self.anticipate(view, together, steps).pathways if together else {}
-            for name, (kind, rule) in wanted.items():
-                if kind in pathways:
-                    yield name, self.fuse(pathways[kind], kind, steps, cast(FusionRule, rule or self.settings.fusion))
+            if not together:
+                continue
+            _, pathways, bells = self.anticipate(view, together, steps)
+            for name, (kind, variant) in wanted.items():
+                if kind in together:
+                    rule = cast(FusionRule, variant or self.settings.fusion)
+                    fused = self.fuse(pathways[kind], kind, steps, rule) if kind in pathways else None
+                    yield name, Sharpened(bells[kind], fused) if kind in bells else fused
 
     def parts(self) -> dict[str, Output]:
         """Each pathway alone, for the richest input setting without gaze."""
@@ -89,12 +93,14 @@ class DFGNetwork(GazeModel, ABC):
 
     def illustration(self, view: View, kind: InputKind, steps: Tensor) -> dict[str, Tensor]:
         """The strip of the paper's Figure 5."""
-        generated, pathways = self.anticipate(view, [kind], steps)
-        dfg_g, dfg_p = pathways[kind]
-        if generated is None or dfg_g is None:
+        generated, pathways, _ = self.anticipate(view, [kind], steps)
+        dfg_g, dfg_p = pathways.get(kind, (None, None))
+        if dfg_g is None or dfg_p is None:
             return {}
-        clips = {"foreground": generated.foreground, "mask": 2 * generated.mask.expand_as(generated.video) - 1}
-        clips |= {"background": generated.background, "generated": generated.video}
+        clips = {}
+        if generated:
+            clips = {"foreground": generated.foreground, "mask": 2 * generated.mask.expand_as(generated.video) - 1}
+            clips |= {"background": generated.background, "generated": generated.video}
         return {name: as_images(clip)[0, steps] for name, clip in clips.items()} | {
             "DFG-G": dfg_g[0],
             "DFG-P": dfg_p[0],
