@@ -10,7 +10,10 @@ TESTS = Path(__file__).parent
 REFERENCE = json.loads((TESTS / "reference.json").read_text())
 COMMON = "train.steps=12 train.batch_size=4 train.validate_every=4 train.validation_windows=16 train.device=cpu"
 GAZE = "model.horizon=4 model.output_length=4 evaluation.windows=32 evaluation.calibration_windows=32"
+JOINT = "train.recipe=joint train.flip=true train.colour=0.2 train.shift=0.08 train.zoom=0.1"
 CASES = {
+    "dfg-joint": ("train --model dfg", f"{GAZE} {JOINT} model.width=2 model.fusion=sum", "."),
+    "dfg-fast-generating": ("train", f"{GAZE} model.width=4 model.generator=true model.bells=0 model.dropout=0", "."),
     "dfg": ("train --model dfg", f"{GAZE} model.width=2", "."),
     "dfg-fast": ("train", f"{GAZE} model.width=4", "."),
     "activity": (

@@ -8,7 +8,13 @@ from gazecast.core.storage import Folder
 
 # Every activity run saved these, and none used them.
 _NEVER_USED_BY_ACTIVITY = {"train.l1_weight": "10.0", "train.recipe": "joint", "data.labelled_only": "false"}
-_GAZE_MODELS_THEN = {"model.bells": 0, "model.frame_size": 64, "model.generator": True}
+_GAZE_MODELS_THEN = {
+    "model.bells": 0,
+    "model.components": 32,
+    "model.frame_size": 64,
+    "model.dropout": 0,
+    "model.generator": True,
+}
 
 
 def wrote(settings: dict[str, Any]) -> bool:

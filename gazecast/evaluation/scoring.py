@@ -43,7 +43,8 @@ class GazeScores(Metric):
         super().__init__(sync_on_compute=across_ranks)
         self.protocol = protocol
         one, flat = torch.ones(1, 1, 2), torch.zeros(maps.SIZE, maps.SIZE)
-        self.keys = list(self._scores(flat[None, None], Truth(one, one[None], one, *one.unbind(-1), flat, flat)))
+        truth = Truth(one, one[None], one, one[..., 0], one[..., 0], flat, flat)
+        self.keys = list(self._scores(flat[None, None], truth))
         self.add_state("sums", torch.zeros(blocks, steps, len(self.keys) + 1), dist_reduce_fx="sum")
         self.add_state("error_counts", torch.zeros(steps, len(points.UNITS), points.BINS), dist_reduce_fx="sum")
 

@@ -17,10 +17,11 @@ _MIN_BLOCKS = 3
 
 
 def tabulate(scores: Scores, title: str, fps: float, with_past_gaze: Container[str] = ()) -> Result:
-    """Rows average steps 1 to L-1, and hold step 0 apart. With a single step, they are that step."""
+    """Rows average steps 1 to L-1, and hold step 0 apart. A single step has no rows with past gaze, which holds it."""
     blocks, steps, _ = next(iter(scores.sums.values())).shape
     draws = np.random.default_rng(0).multinomial(blocks, np.full(blocks, 1 / blocks), _RESAMPLES)
-    rows = [_row(scores, name, draws if blocks >= _MIN_BLOCKS else None) for name in scores.sums]
+    names = [name for name in scores.sums if steps > 1 or name not in with_past_gaze]
+    rows = [_row(scores, name, draws if blocks >= _MIN_BLOCKS else None) for name in names]
 
     hidden = "aae_deg" if np.isnan(rows[0].get("aae_deg", 0)) else "error_pct_diagonal"
     headline, *others = (column for column in scores.protocol.columns if column.key != hidden)

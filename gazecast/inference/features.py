@@ -18,7 +18,6 @@ from gazecast.models.activity.gaze_maps import cropped, size_to_crop
 from gazecast.models.backbones.motion import MOTION_SIZE, MotionMeter, motion_frame_size
 from gazecast.models.backbones.pretrained import (
     BATCH_FRAMES,
-    COMPONENTS,
     GRID,
     INPUT_SIZE,
     PretrainedEncoder,
@@ -56,7 +55,7 @@ def feature_track(encoder: PretrainedEncoder, store: Store) -> CachedTrack:
     def encode(frames: np.ndarray) -> np.ndarray:
         return encoder(torch.from_numpy(frames).to(encoder.offset.device)).cpu().numpy()  # type: ignore[no-any-return]
 
-    key, shape = f"features-{digest_of_weights(encoder)}", (COMPONENTS, GRID, GRID)
+    key, shape = f"features-{digest_of_weights(encoder)}", (encoder.components, GRID, GRID)
     batch_size = _batch_size(encoder.offset.device)
     return CachedTrack(store, Derivation("features", lambda _: key, shape, np.float16, read, encode, batch_size))
 

@@ -20,7 +20,7 @@ _BUILT_IN = {"dfg": DFG, "dfg-fast": FastDFG}
 
 
 def build_model(settings: ModelSettings, fps: float) -> GazeModel:
-    spec = GazeSpec(settings.output_length, fps, pretrained.COMPONENTS if settings.encoder else 0)
+    spec = GazeSpec(settings.output_length, fps, settings.components if settings.encoder else 0)
     if settings.network in _BUILT_IN:
         model = _BUILT_IN[settings.network](spec, settings)
         channels_last(model)
@@ -58,11 +58,13 @@ def load_forecaster(run: Run, device: torch.device) -> Forecaster:
 
 
 def load_encoder(run: Run, device: torch.device) -> pretrained.PretrainedEncoder | None:
-    if not model_settings_of(run)[0].encoder:
+    settings = model_settings_of(run)[0]
+    if not settings.encoder:
         return None
     name, arguments = run.description["encoder"], run.description["encoder_arguments"] or {}
     with torch.random.fork_rng(devices=[]):
-        encoder = pretrained.PretrainedEncoder(pretrained.create_backbone(name, weights=False, **arguments))
+        backbone = pretrained.create_backbone(name, weights=False, **arguments)
+        encoder = pretrained.PretrainedEncoder(backbone, settings.components)
     try:
         encoder.load_state_dict(run.load_tensors(ENCODER))
     except RuntimeError as error:

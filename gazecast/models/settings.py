@@ -12,6 +12,7 @@ from gazecast.core.settings import Settings, within
 InputKind = Literal["frame", "video", "gaze", "video+gaze"]
 FusionRule = Literal["sum", "log-sum", "product", "max", "learned", "dfg-g", "dfg-p"]
 NETWORKS = ("dfg", "dfg-fast")
+QUICK_FPS = 60  # from here on, a forecast is too short for a map of where gaze wanders to add to the bells
 
 # The input settings that need no more than each one.
 KINDS_WITHIN: dict[InputKind, tuple[InputKind, ...]] = {
@@ -33,13 +34,15 @@ def sees_frames(kind: InputKind) -> bool:
 class ModelSettings(Settings):
     network: str = "dfg-fast"  # or dfg, or the import path of one's own
     width: int = within(2, 256, 24)  # channels of the first layer; the others follow from it
-    horizon: int = within(2, 256, 32)  # L
-    output_length: int = within(2, 256, 32)  # K
+    horizon: int = within(1, 256, 32)  # L; 1 is the current frame alone
+    output_length: int = within(1, 256, 32)  # K
     inputs: InputKind | None = None  # the most that the model may see; None is all that the data has
     encoder: str | None = None  # a timm name or a folder
+    components: int = within(1, 512, 64)  # that the encoder's features are reduced to
     fusion: FusionRule = "learned"
     bells: int = within(0, 16, 5)  # that sharpen dfg-fast's maps from past gaze; 0 keeps to the grid
     frame_size: int = within(64, 256, 64)  # of dfg-fast; above 64, it also reads a crop at the gaze
+    dropout: float = within(0, 0.35, 0.12)  # of dfg-fast
     generator: bool = False  # whether dfg-fast generates a clip, as dfg always does
     two_streams: bool = True
     discriminator: bool = True
@@ -54,6 +57,8 @@ class ModelSettings(Settings):
             raise GazecastError(
                 f"model.output_length ({self.output_length}) must be at least model.horizon ({self.horizon})"
             )
+        if self.horizon == 1 and self.inputs and sees_gaze(self.inputs):
+            raise GazecastError("with model.horizon=1, past gaze would hold the answer; give --inputs frame or video")
         if self.frame_size % 64:
             raise GazecastError(f"model.frame_size cannot be {self.frame_size}; choose from 64, 128, 192, 256")
         if self.network == "dfg" and (self.encoder or self.inputs not in (None, "frame")):

@@ -16,12 +16,16 @@ class WholeBatchDropout(TorchFunctionMode):
 
     def __torch_function__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
         keywords = keywords or {}
-        if function is not functional.dropout or not keywords["training"]:
+        if function not in (functional.dropout, functional.dropout2d) or not keywords["training"]:
             return function(*arguments, **keywords)
         values: Tensor = arguments[0]
         examples = len(range(self._batch_size)[self._part])
         if len(values) != examples:
             return function(*arguments, **keywords)
+        if function is functional.dropout2d:
+            return (
+                values * function(values.new_ones(self._batch_size, values.shape[1], 1, 1), keywords["p"])[self._part]
+            )
         # The order in which a mask is drawn follows the layout in memory.
         by_stride = sorted(range(1, values.ndim), key=values.stride().__getitem__, reverse=True)
         ones = values.new_ones(self._batch_size, *(values.shape[axis] for axis in by_stride))

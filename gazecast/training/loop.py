@@ -55,6 +55,8 @@ class Trainer:
             self._restore(run)
             self._history_files = HistoryFiles(run, self.progress.iteration)
         self._averaged_pair = _floating(self.averaged), _floating(objective.network)
+        has_dropout = any(isinstance(layer, nn.Dropout | nn.Dropout2d) for layer in objective.modules())
+        self._may_be_random = has_dropout or not objective.is_static
         self._unread: list[dict[str, Tensor]] = []
 
     def train(self, pause_at: float = 1) -> Progress:
@@ -135,7 +137,7 @@ class Trainer:
 
     def _seeded_dropout(self) -> AbstractContextManager:
         """Random layers too depend on the iteration alone."""
-        if self.objective.is_static:
+        if not self._may_be_random:
             return nullcontext()
         iteration = self.progress.iteration
         torch.manual_seed(int(np.random.SeedSequence([self.settings.seed, iteration, 0]).generate_state(1)[0]))

@@ -57,7 +57,8 @@ def compute_cues(sample: Sample, settings: StudySettings) -> Cues:
     try:
         if settings.encoder is None:
             raise GazecastError("no encoder was chosen")
-        encoder = pretrained.PretrainedEncoder(pretrained.create_backbone(settings.encoder)).to(pick_device())
+        backbone = pretrained.create_backbone(settings.encoder)
+        encoder = pretrained.PretrainedEncoder(backbone, components=32).to(pick_device())
     except GazecastError as error:
         if settings.encoder not in (None, StudySettings().encoder):
             raise

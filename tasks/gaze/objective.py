@@ -91,7 +91,7 @@ class GazeObjective(Objective):
     def validate(self, network: GazeModel) -> dict[str, float]:
         """Calibrated information gain for each input setting. The score is their mean."""
         horizon, device = self.settings.model.horizon, self.group.device
-        steps = to_device(np.unique(spread_steps(1, horizon)), device)
+        steps = to_device(np.unique(spread_steps(min(1, horizon - 1), horizon)), device)
         wanted = {f"{kind} {variant}": Output(kind, variant) for kind in network.kinds for variant in self._variants}
         fits = {output: CalibrationFit(horizon, self.group) for output in wanted.values()}
         for part in self.group.own_batches(len(self._validation), 64 if device.type == "cuda" else 16):

@@ -47,8 +47,15 @@ from tasks.gaze.paper_baselines import paper_baselines
 from tasks.gaze.scoring import Lineup, usable_split
 from tasks.gaze.settings import OF_THE_GENERATOR, GazeSettings, preset, suited_defaults
 
-_OF_DFG_FAST = ("model.bells", "model.frame_size", "model.generator")
-_OF_THE_SCENE = (*OF_THE_GENERATOR, "model.fusion", "model.width", "model.frame_size", "model.generator")
+_OF_DFG_FAST = ("model.bells", "model.dropout", "model.frame_size", "model.generator")
+_OF_THE_SCENE = (
+    *OF_THE_GENERATOR,
+    "model.fusion",
+    "model.width",
+    "model.dropout",
+    "model.frame_size",
+    "model.generator",
+)
 
 
 @dataclass(frozen=True)
@@ -98,6 +105,7 @@ class Gaze(ModelRecipe[GazeSettings]):
             (model.network not in NETWORKS, _OF_THE_SCENE, "it is a setting of the DFG networks"),
             (model.inputs == "gaze", (*_OF_THE_SCENE, "train.colour"), "this model sees no frames"),
             (model.inputs in ("frame", "video"), ("model.bells",), "this model sees no past gaze"),
+            (not model.encoder, ("model.components",), "there is no --encoder"),
             (not model.generates, OF_THE_GENERATOR, "model.generator is off"),
         ]
         return {key: reason for applies, keys, reason in reversed(reasons) if applies for key in keys}
@@ -218,7 +226,8 @@ class Gaze(ModelRecipe[GazeSettings]):
         return lineup.evaluator.calibrated(others.once_a_step()) if others.names else None
 
     def _fitted_encoder(self, job: Job[GazeSettings], name: str, group: ProcessGroup) -> dict[str, Tensor]:
-        encoder = pretrained.PretrainedEncoder(pretrained.create_backbone(name)).to(group.device)
+        backbone = pretrained.create_backbone(name)
+        encoder = pretrained.PretrainedEncoder(backbone, job.settings.model.components).to(group.device)
         fit_encoder(encoder, job.store, self.usable(job.settings, job.split).stretches("train"))
         return encoder.cpu().state_dict()
 

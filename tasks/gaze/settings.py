@@ -8,9 +8,18 @@ from gazecast.core.errors import GazecastError
 from gazecast.core.plugins import is_import_path
 from gazecast.core.sections import DataSettings, EvaluationSettings, RunSettings
 from gazecast.core.settings import updated
-from gazecast.models.settings import GazeTrainSettings, ModelSettings
+from gazecast.models.settings import QUICK_FPS, GazeTrainSettings, ModelSettings
 
 OF_THE_GENERATOR = ("model.two_streams", "model.discriminator", "model.saliency_on", "train.l1_weight")
+# Windows without maps are cheap, and a saccade's speed tells its size only if that is not changed much.
+_FOR_BELLS_ALONE = {
+    "train.batch_size": 256,
+    "train.learning_rate": 4e-3,
+    "train.validation_windows": 2048,
+    "train.validate_every": 500,
+    "train.shift": 0,
+    "train.zoom": 0.05,
+}
 _LEAST_REACH_S = 0.125
 _NO_AUGMENTATION = {"flip": False, "colour": 0, "shift": 0, "zoom": 0}
 
@@ -72,8 +81,8 @@ def suited_defaults(network: str, inputs: str, fps: float, named: Set[str]) -> d
     horizon = math.ceil(_LEAST_REACH_S * fps)
     if horizon > ModelSettings().horizon and not {"model.horizon", "model.output_length"} & named:
         defaults |= {"model.horizon": horizon, "model.output_length": horizon}
-    if network == "dfg-fast" and inputs == "gaze":  # windows are cheap, and a saccade's speed goes with its size
-        defaults |= {"train.batch_size": 256, "train.validation_windows": 2048, "train.shift": 0, "train.zoom": 0}
-    elif network == "dfg-fast" and named & {*OF_THE_GENERATOR}:
+    if network == "dfg-fast" and inputs == "gaze" and fps >= QUICK_FPS:
+        defaults |= _FOR_BELLS_ALONE
+    elif network == "dfg-fast" and inputs != "gaze" and named & {*OF_THE_GENERATOR}:
         defaults["model.generator"] = True
     return defaults

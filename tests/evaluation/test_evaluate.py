@@ -63,6 +63,29 @@ def test_the_table_says_where_a_models_point_is_worse_than_holding(gaze_only, tm
     assert "The point of model/gaze is worse than holding the last sample at 7 leads from 83.3 ms to 583 ms." in notes
 
 
+def test_a_horizon_of_1_is_the_current_frame_without_the_rows_that_hold_its_gaze(scene, tmp_path):
+    now = {"model.horizon": 1, "model.output_length": 1}
+    result = tiny.train_gaze(scene, tmp_path / "run", now | {"model.inputs": "frame"}).result
+    assert "the current frame" in result.table.title
+    assert [row["name"] for row in result.rows] == ["center", "prior", "model/frame", "dfg-g/frame", "dfg-p/frame"]
+    with pytest.raises(gazecast.GazecastError, match="past gaze would hold the answer"):
+        tiny.train_gaze(scene, tmp_path / "other", now)
+
+
+def test_a_fast_trackers_model_has_bells_alone_and_beats_holding_on_smooth_pursuit(tmp_path):
+    times = np.arange(1600) / 400
+    for phase, name in enumerate("abcd"):
+        rows = np.c_[times, 0.5 + 0.3 * np.sin(3 * times + phase), 0.5 + 0.3 * np.cos(2 * times + phase)].tolist()
+        write_csv(tmp_path / f"data/{name}.gaze.csv", ("time_s", "x_norm", "y_norm"), rows)
+    settings = {"data.fps": 400, "train.steps": 150, "train.batch_size": 64, "train.validation_windows": 16}
+    run = gazecast.train(
+        tmp_path / "data", out=tmp_path / "run", settings=settings | {"evaluation.calibration_windows": 96}
+    )
+    model, hold = (run.result.row(name)["by_step"]["error_pct_diagonal"] for name in ("model/gaze", "hold"))
+    assert len(model) == 50 and model[16] < 0.5 * hold[16]
+    assert list(tiny.history(run)[0]["loss"]) == ["gaze bells"]
+
+
 def test_on_too_little_data_the_model_falls_back_and_says_so(gaze_only, tmp_path):
     result = tiny.train_gaze(gaze_only({name: wander(50, ord(name)) for name in "abc"}), tmp_path / "run").result
     assert result.row("model/gaze")["info_gain_bits"] == pytest.approx(

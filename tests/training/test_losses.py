@@ -63,6 +63,7 @@ def test_saliency_on_real_frames_teaches_the_generator_nothing(objective_of):
 def test_each_fast_loss_reaches_the_weights_it_should(objective_of):
     assert reached_by_each_loss(objective_of("dfg-fast", {"model.generator": True, "model.frame_size": 128})) == {
         "scene": FAST_SCENE | {"prior_maps", "fusion"},
+        "gaze": {"mixture"},
         "gaze bells": {"trail", "bells"},
         "video+gaze": FAST_SCENE | {"mixture", "crop", "gaze_saliency", "gaze_saliency_maps", "gaze_fusion"},
         "video+gaze bells": FAST_SCENE - {"saliency_maps"}

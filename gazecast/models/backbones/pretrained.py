@@ -13,7 +13,6 @@ from gazecast.core.storage import key_of
 
 INPUT_SIZE = 224
 GRID = 16
-COMPONENTS = 32
 BATCH_FRAMES = 8
 
 
@@ -66,22 +65,22 @@ def digest_of_weights(module: nn.Module) -> str:
 
 
 class PretrainedEncoder(nn.Module):
-    """uint8 frames `[batch, 224, 224, 3]` to features `[batch, COMPONENTS, GRID, GRID]` of about unit variance."""
+    """uint8 frames `[batch, 224, 224, 3]` to features `[batch, components, GRID, GRID]` of about unit variance."""
 
     pixel_mean: Tensor
     pixel_std: Tensor
     projection: Tensor
     offset: Tensor
 
-    def __init__(self, backbone: nn.Module) -> None:
+    def __init__(self, backbone: nn.Module, components: int) -> None:
         super().__init__()
-        self.backbone = backbone
+        self.backbone, self.components = backbone, components
         mean, std = pixel_statistics(backbone)
         self.register_buffer("pixel_mean", mean)
         self.register_buffer("pixel_std", std)
         channels = self.unreduced(torch.zeros(1, INPUT_SIZE, INPUT_SIZE, 3)).shape[1]
-        self.register_buffer("projection", torch.zeros(COMPONENTS, channels, 1, 1))
-        self.register_buffer("offset", torch.zeros(COMPONENTS))
+        self.register_buffer("projection", torch.zeros(components, channels, 1, 1))
+        self.register_buffer("offset", torch.zeros(components))
 
     def unreduced(self, frames: Tensor) -> Tensor:
         """The last two stages side by side."""
@@ -99,6 +98,6 @@ class PretrainedEncoder(nn.Module):
         batches = frames.to(self.offset.device).split(BATCH_FRAMES)
         vectors = torch.cat([self.unreduced(batch) for batch in batches]).movedim(1, -1).flatten(0, 2)
         variances, directions = torch.linalg.eigh(vectors.T.cov().cpu().double())
-        kept = (directions / variances.clamp_min(1e-6).sqrt()).T.flip(0)[:COMPONENTS].float()
+        kept = (directions / variances.clamp_min(1e-6).sqrt()).T.flip(0)[: self.components].float()
         self.projection[: len(kept), :, 0, 0] = kept
         self.offset[: len(kept)] = -(kept @ vectors.mean(0).cpu()[:, None])[:, 0]

@@ -17,7 +17,15 @@ from gazecast.models.gaze_bells import HIDDEN, BellHead, TrailEncoder
 from gazecast.models.gaze_mixture import GazeMixture, summarise_gaze
 from gazecast.models.interface import GazeLoss, GazeSpec, View
 from gazecast.models.layers import StepMaps
-from gazecast.models.settings import KINDS_WITHIN, FusionRule, GazeTrainSettings, InputKind, ModelSettings, sees_gaze
+from gazecast.models.settings import (
+    KINDS_WITHIN,
+    QUICK_FPS,
+    FusionRule,
+    GazeTrainSettings,
+    InputKind,
+    ModelSettings,
+    sees_gaze,
+)
 
 _MIXTURE_HIDDEN = 128
 _PAST_GAZE_S = 0.25  # which only a tracker of over 1,000 Hz needs asking for
@@ -26,7 +34,7 @@ _PAST_GAZE_S = 0.25  # which only a tracker of over 1,000 Hz needs asking for
 class FastDFG(DFGNetwork):
     """DFG-P is the fitted prior plus a coarse residual or, given past gaze, a mixture around that gaze.
 
-    Bells sharpen the maps from past gaze. From gaze alone they need no map, and so they are quick.
+    Bells sharpen the maps from past gaze. From a fast tracker's gaze alone they need no map, which is quicker.
     """
 
     generated_size = parts.GENERATED_SIZE
@@ -35,9 +43,10 @@ class FastDFG(DFGNetwork):
         super().__init__(spec, settings)
         self.kinds = KINDS_WITHIN[settings.inputs or "video+gaze"]
         self.window = replace(self.window, frame_size=(settings.frame_size,) * 2, gaze_s=_PAST_GAZE_S)
+        self.maps_gaze_alone = spec.fps < QUICK_FPS or not settings.bells
         width, length, feature_channels = settings.width, settings.output_length, spec.feature_channels
         if "frame" in self.kinds:
-            self.encoder = parts.Encoder(width, feature_channels, settings.frame_size)
+            self.encoder = parts.Encoder(width, feature_channels, settings.frame_size, settings.dropout)
             self.generator = parts.Generator(width, length, settings.two_streams) if settings.generator else None
             self.saliency = parts.SaliencyFeatures(width, length if settings.generator else 0)
             self.saliency_maps = StepMaps(width, 32, length)
@@ -51,7 +60,7 @@ class FastDFG(DFGNetwork):
             self.gaze_fusion = Fusion(length, initial_weight=1.0)
             nn.init.constant_(self.gaze_fusion.weight[:, 0], 0.3)
             self.crop = parts.GazeCrop(3 * width) if settings.frame_size > maps.SIZE else None
-        elif "gaze" in self.kinds and not settings.bells:
+        elif "gaze" in self.kinds and self.maps_gaze_alone:
             self.mixture = GazeMixture(length, _MIXTURE_HIDDEN, 0)
         if "gaze" in self.kinds and settings.bells:
             self.trail = TrailEncoder(self.window.gaze_history(spec.fps))
@@ -75,7 +84,7 @@ class FastDFG(DFGNetwork):
             trail = self.trail(view.past_gaze) if self.settings.bells and any(map(sees_gaze, kinds)) else None
             if "gaze" in kinds and trail:
                 bells["gaze"] = self.bells(trail, steps)
-            elif "gaze" in kinds:
+            if "gaze" in kinds and self.maps_gaze_alone:
                 summary = summarise_gaze(view.past_gaze, view.log_prior)
                 mixture = self.mixture(self.mixture.state(summary), summary, view.log_prior, steps)
                 pathways["gaze"] = Pathways(None, mixture)

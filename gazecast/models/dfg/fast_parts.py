@@ -13,6 +13,7 @@ from gazecast.models.layers import ReadOut, Residual, as_clip, block, doubled
 
 GENERATED_SIZE = 16
 _FRAME_CHANNELS = 3 * len(FRAME_LAGS)
+_WHOLE_DROPOUT = 2.5  # times the usual: the whole frame best tells which moment of the training data it is
 _CROP_SIDE = 32  # pixels
 _TRAIL = (0, 2, 5, 10, 20, 40)  # steps back at which past gaze is drawn
 
@@ -26,13 +27,15 @@ class Scene(NamedTuple):
 class Encoder(nn.Module):
     """A small U-Net over the frame, its differences to earlier frames, and the prior."""
 
-    def __init__(self, width: int, feature_channels: int, frame_size: int) -> None:
+    def __init__(self, width: int, feature_channels: int, frame_size: int, dropout: float) -> None:
         super().__init__()
         stride = frame_size // 32
         self.to_32 = nn.Sequential(block(_FRAME_CHANNELS + 2, width, stride + 2, stride, padding=1), Residual(width))
-        self.to_16 = nn.Sequential(block(width, 2 * width, 3, 2), Residual(2 * width))
-        self.to_8 = nn.Sequential(block(2 * width, 4 * width, 3, 2), Residual(4 * width))
-        self.whole = nn.Sequential(block(4 * width, 4 * width, 3, 2), Residual(4 * width))
+        self.to_16 = nn.Sequential(block(width, 2 * width, 3, 2), Residual(2 * width), nn.Dropout2d(dropout))
+        self.to_8 = nn.Sequential(block(2 * width, 4 * width, 3, 2), Residual(4 * width), nn.Dropout2d(dropout))
+        self.whole = nn.Sequential(
+            block(4 * width, 4 * width, 3, 2), Residual(4 * width), nn.Dropout2d(_WHOLE_DROPOUT * dropout)
+        )
         self.back_to_16 = block(4 * width, 2 * width, 1)
         self.pretrained = block(feature_channels, 2 * width, 1) if feature_channels else None
 

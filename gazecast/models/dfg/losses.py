@@ -103,9 +103,9 @@ class FastLoss(DFGLoss):
     _PATHWAY_WEIGHT = 0.25
     _ADVERSARIAL_WEIGHT = 0.002
 
-    def __init__(self, model: DFGNetwork, train: GazeTrainSettings) -> None:
+    def __init__(self, model: Any, train: GazeTrainSettings) -> None:
         super().__init__(model, train)
-        self.reads_prior = model.kinds != ("gaze",) or not model.settings.bells
+        self.reads_prior = model.kinds != ("gaze",) or model.maps_gaze_alone
 
     def forward(self, model: Any, example: Example) -> dict[str, Loss]:
         real, steps = example.clip, example.steps
