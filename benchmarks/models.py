@@ -13,7 +13,8 @@ import torch
 
 from benchmarks.plain import PlainDFG, PlainStep
 from benchmarks.timing import Row, remark, row, seconds_per_call
-from gazecast import Stream
+from gazecast import Forecast, Stream, prepare
+from gazecast.core.csv_files import write_csv
 from gazecast.core.cuda_graphs import Graphed
 from gazecast.core.devices import pick_device
 from gazecast.core.distributed import ProcessGroup
@@ -131,6 +132,27 @@ def on_cpu(store: Store) -> Iterator[Row]:
     yield remark("waiting for data", f"{waiting:.1%} of a dfg step, {fast_waiting:.1%} of a dfg-fast step")
 
 
+def from_a_fast_tracker() -> Iterator[Row]:
+    """Simulated gaze at 250 Hz."""
+    with tempfile.TemporaryDirectory() as folder:
+        for seed, name in enumerate("abc"):
+            places = 0.5 + 0.002 * np.random.default_rng(seed).standard_normal((2500, 2)).cumsum(0)
+            rows = np.c_[np.arange(len(places)) / 250, places].tolist()
+            write_csv(Path(folder, "data", f"{name}.gaze.csv"), ("time_s", "x_norm", "y_norm"), rows)
+        with untrained("dfg-fast", prepare(Path(folder, "data"), Path(folder, "store"), fps=250)) as quick:
+            stream, samples = Stream(quick.run, device="cpu"), count()
+
+            def push() -> Forecast:
+                return stream.push(None, (0.4, 0.6), time_s=next(samples) / 250)
+
+            times = {
+                "from 250 Hz gaze alone, Stream.push": seconds_per_call(push, warm_up=5, seconds=1),
+                "with its point 40 ms ahead": seconds_per_call(lambda: push().at(0.04), seconds=1),
+                "in ONNX Runtime, with all points, boxes and maps": quick.onnx_seconds(),
+            }
+    yield from (remark(name, f"{1000 * seconds:.2f} ms") for name, seconds in times.items())
+
+
 def on_gpu(store: Store) -> Iterator[Row]:
     baselines = {"plain": False, "plain with autocast": True}
     plain_steps = {name: _plain_training(128, 32, autocast) for name, autocast in baselines.items()}
@@ -170,3 +192,4 @@ def models(store: Store) -> Iterator[Row]:
     else:
         yield from on_cpu(store)
         yield remark("dfg-paper on a GPU", "not measured: there is none")
+    yield from from_a_fast_tracker()

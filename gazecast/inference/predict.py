@@ -64,6 +64,8 @@ def predict_video(
     ahead = min(round(_DEFAULT_LEAD_S * model.fps), model.horizon - 1)
     if lead is not None and overlay:
         ahead = round(lead * model.fps)
+    elif lead is not None:
+        log.warning("--lead has no effect without the overlay; gaze.csv has every step ahead.")
     if not 0 <= ahead < model.horizon:
         raise GazecastError(f"{model.run} sees at most {(model.horizon - 1) / model.fps:.2f} s ahead; lower --lead")
     log.info("Anticipating %d steps of %s from %s", steps.count, video.name, kind)

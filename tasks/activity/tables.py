@@ -1,6 +1,5 @@
 """What classifiers gave, as a table beside the commonest class."""
 
-import json
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
@@ -19,7 +18,7 @@ from gazecast.evaluation.evaluator import ROLE_TITLES
 from gazecast.evaluation.scoring import Scores
 from gazecast.evaluation.summary import tabulate
 from gazecast.report.figures import matrix_image, timeline_image
-from gazecast.training.history import HISTORY
+from gazecast.training.history import read_history
 from tasks.activity.agreement import add_agreement
 from tasks.activity.ahead import add_next_actions
 from tasks.activity.differences import difference_rows, unit_of
@@ -153,8 +152,7 @@ def _row(name: str, by_seed: list[dict[str, float]], seeds: Sequence[Sequence[Ou
 
 
 def _validations(run: Run) -> tuple[list, list]:
-    lines = run.folder.read(HISTORY).splitlines() if run.folder.exists(HISTORY) else []
-    records = [json.loads(line) for line in lines if b'"validation"' in line]
+    records = [record for record in read_history(run) if "validation" in record]
     return [record["step"] for record in records], [record["validation"]["score"] for record in records]
 
 

@@ -1,5 +1,6 @@
 import csv
 import shutil
+from pathlib import Path
 
 import av
 import numpy as np
@@ -132,7 +133,7 @@ def test_predict_says_when_it_gives_a_baselines_places(scene, tmp_path, caplog):
 
 
 @pytest.mark.parametrize("kind", ["frame", "video+gaze"])
-def test_onnx_equals_torch(kind, run, tmp_path):
+def test_onnx_equals_torch_and_the_manuals_loop_equals_a_stream(kind, run, tmp_path, monkeypatch):
     names = export_onnx(run, OutputFile(tmp_path / "model.onnx", "export"), kind)
     session, (batch, expected) = onnxruntime.InferenceSession(tmp_path / "model.onnx"), first_steps(run, 41)
     density = load_forecaster(run, CPU).density(batch, kind)
@@ -143,6 +144,16 @@ def test_onnx_equals_torch(kind, run, tmp_path):
         np.testing.assert_allclose(output[0], expected[f"model/{kind}"][position], atol=2e-3)
         np.testing.assert_allclose(points[0], density.point()[position], atol=1e-4)
         np.testing.assert_allclose(boxes[0], density.box(density.point(), 0.9)[position], atol=1e-3)
+
+    monkeypatch.chdir(tmp_path)
+    manual, stream, random = {}, Stream(run, kind), np.random.default_rng(0)
+    exec((Path(__file__).parents[2] / "docs/prediction.md").read_text().split("```python")[-1].split("```")[0], manual)
+    for step in range(12):
+        frame, gaze = (
+            random.integers(256, size=(48, 80, 3), dtype=np.uint8),
+            None if step % 5 == 4 else random.random(2),
+        )
+        np.testing.assert_allclose(manual["forecast"](frame, gaze)[0], stream.push(frame, gaze).points, atol=1e-3)
 
 
 def test_a_run_carries_its_pretrained_encoder(scene, tmp_path):
