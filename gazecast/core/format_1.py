@@ -8,13 +8,6 @@ from gazecast.core.storage import Folder
 
 # Every activity run saved these, and none used them.
 _NEVER_USED_BY_ACTIVITY = {"train.l1_weight": "10.0", "train.recipe": "joint", "data.labelled_only": "false"}
-_GAZE_MODELS_THEN = {
-    "model.bells": 0,
-    "model.components": 32,
-    "model.frame_size": 64,
-    "model.dropout": 0,
-    "model.generator": True,
-}
 
 
 def wrote(settings: dict[str, Any]) -> bool:
@@ -31,8 +24,8 @@ def without_idle_settings(settings: dict[str, Any]) -> dict[str, Any]:
 
 def upgraded_settings(settings: dict[str, Any], description: dict[str, Any]) -> dict[str, Any]:
     settings = dict(settings)
-    if "model.network" in settings:
-        settings |= _GAZE_MODELS_THEN
+    if settings.get("model.network") == "dfg-fast":
+        settings |= _dfg_fast_as_it_was(settings)
     if description.get("folds"):
         settings["data.folds"] = "subject"
     if "activity.gaze" in settings:
@@ -51,6 +44,19 @@ def upgraded_settings(settings: dict[str, Any], description: dict[str, Any]) -> 
         if settings.get("train.minutes", "null") != "null":
             settings["train.minutes"] = max(1e-3, float(settings["train.minutes"]) / models)
     return settings
+
+
+def _dfg_fast_as_it_was(settings: dict[str, Any]) -> dict[str, Any]:
+    """Of the settings that came later, those that this model has a use for."""
+    inputs = settings.get("model.inputs")
+    then: dict[str, Any] = {}
+    if inputs not in ("frame", "video"):
+        then["model.bells"] = 0
+    if inputs != "gaze":
+        then |= {"model.dropout": 0, "model.generator": True}
+    if settings.get("model.encoder", "null") != "null":
+        then["model.components"] = 32
+    return then
 
 
 def upgraded_description(saved: dict[str, Any], folder: Folder) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The paper's Table 5, as variants of the gaze task."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +27,7 @@ CHANGES: dict[str, dict[str, object]] = {
     "saliency-on-real": {"model.saliency_on": "real"},
     "no-discriminator": {"model.discriminator": False},
 }
+_VARIED = [key for changes in CHANGES.values() for key in changes]
 _DEFAULTS = {"train.patience": 0, "evaluation.windows": 512, "evaluation.calibration_windows": 192}
 
 
@@ -34,11 +36,14 @@ class Ablation(VariantsRecipe[GazeSettings]):
     demo_minutes = 1
 
     def defaults(self, model: str | None) -> GazeSettings:
-        return updated(Gaze().defaults(model), _DEFAULTS | {"model.generator": True})
+        return updated(Gaze().defaults(model), _DEFAULTS)
+
+    def defaults_for(self, store: Store, settings: GazeSettings, named: Set[str]) -> dict[str, Any]:
+        return Gaze().defaults_for(store, settings, {*named, *_VARIED})
 
     def inherited(self, earlier: Run) -> dict[str, Any]:
         inherited = Gaze().inherited(self.main_model(earlier) if earlier.description.task == self.task else earlier)
-        return inherited | {"model.generator": True}
+        return {key: value for key, value in inherited.items() if key != "model.generator"}
 
     def resolve(self, settings: GazeSettings, store: Store) -> GazeSettings:
         model = settings.model
@@ -50,8 +55,7 @@ class Ablation(VariantsRecipe[GazeSettings]):
         return Gaze().resolve(updated(settings, {"model.inputs": inputs}), store)
 
     def unused(self, settings: GazeSettings, store: Store) -> dict[str, str]:
-        varied = {key: "the ablation varies it" for changes in CHANGES.values() for key in changes}
-        return Gaze().unused(settings, store) | varied
+        return Gaze().unused(settings, store) | dict.fromkeys(_VARIED, "the ablation varies it")
 
     def usable(self, settings: GazeSettings, split: Split) -> Split:
         return Gaze().usable(settings, split)

@@ -149,10 +149,8 @@ def test_onnx_equals_torch_and_the_manuals_loop_equals_a_stream(kind, run, tmp_p
     manual, stream, random = {}, Stream(run, kind), np.random.default_rng(0)
     exec((Path(__file__).parents[2] / "docs/prediction.md").read_text().split("```python")[-1].split("```")[0], manual)
     for step in range(12):
-        frame, gaze = (
-            random.integers(256, size=(48, 80, 3), dtype=np.uint8),
-            None if step % 5 == 4 else random.random(2),
-        )
+        frame = random.integers(256, size=(48, 80, 3), dtype=np.uint8)
+        gaze = None if step % 5 == 4 else random.random(2)
         np.testing.assert_allclose(manual["forecast"](frame, gaze)[0], stream.push(frame, gaze).points, atol=1e-3)
 
 
