@@ -56,6 +56,7 @@ def test_a_gaze_model_of_ones_own_learns_beside_the_baselines_and_streams(own_mo
         "model/frame",
         "model/video",
         "hold",
+        "velocity",
     ]
     assert report.row("model/video")["info_gain_bits"] > 0.05
     assert len(run.load_tensors("weights.safetensors")["network.layers.0.weight"]) == 8

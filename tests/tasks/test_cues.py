@@ -121,14 +121,15 @@ def test_cues_without_their_input_are_skipped_with_the_reason(own_scene):
     )
 
 
-def test_the_papers_baselines_and_another_tools_maps_are_scored(trained, store, tmp_path):
+def test_the_papers_baselines_and_another_tools_maps_are_scored(store, tmp_path):
+    generating = tiny.train_gaze(store, tmp_path / "run", {"model.generator": True, "model.inputs": "frame"})
     for shard, start in zip(store.shards, store.starts, strict=True):
         (tmp_path / "deepgaze" / shard.name).mkdir(parents=True)
         gaze = torch.from_numpy(store.gaze_at(start + np.arange(shard.steps), np.array(0))).nan_to_num(0.5)
         for frame, (across, down) in zip(shard.read_frame_indices(store.folder), maps.bell(gaze, 0.1), strict=True):
             np.save(tmp_path / "deepgaze" / shard.name / f"{frame:04}.npy", torch.outer(down, across))
     settings = {"train.steps": 4, "evaluation.windows": 16, "evaluation.calibration_windows": 32}
-    result = gazecast.evaluate(trained, baselines=True, maps=[tmp_path / "deepgaze"], settings=settings)
+    result = gazecast.evaluate(generating, baselines=True, maps=[tmp_path / "deepgaze"], settings=settings)
     names = {row["name"] for row in result.table.rows}
     assert names >= {"gbvs", "image-signature/generated", "salicon-style/step-7", "optical-shift", "prior+dfg-g"}
     (current,) = (row for row in result.more_tables[0].rows if row["name"] == "maps/deepgaze")
