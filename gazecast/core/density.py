@@ -94,10 +94,10 @@ class Density(NamedTuple):
 
     def point(self) -> Tensor:
         """`[..., 2]`: the spatial median, which has the least expected distance to the gaze."""
-        mass, centroid = maps.blocks(self.log_map.exp())
         bells = self.bells
         if bells is None:
-            return maps.weighted_median(mass, centroid, maps.BLOCK_SOFTNESS)
+            return maps.spatial_median(self.log_map.exp())
+        mass, centroid = maps.blocks(self.log_map.exp())
         centroid = centroid.expand(*bells.centre.shape[:-1], -1)
         return maps.weighted_median(
             torch.cat([bells.share, bells.rest[..., None] * mass], -1),

@@ -52,10 +52,8 @@ def gaze_at_steps(gaze: Gaze, steps: int, fps: float) -> AlignedGaze:
 
 def gaze_array(gaze: Gaze, steps: int, fps: float) -> np.ndarray:
     """`[steps, observers, 2]`, with NaN where there is none, and at least one observer."""
-    places, aligned = (
-        np.full((steps, max(1, len(gaze.observers)), 2), np.nan, np.float32),
-        gaze_at_steps(gaze, steps, fps),
-    )
+    aligned = gaze_at_steps(gaze, steps, fps)
+    places = np.full((steps, max(1, len(gaze.observers)), 2), np.nan, np.float32)
     places[aligned.step, aligned.observer] = aligned.xy
     return places
 

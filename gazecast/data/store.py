@@ -91,6 +91,10 @@ class Store:
         return any(shard.has_gaze for shard in self.shards)
 
     @property
+    def has_video_with_gaze(self) -> bool:
+        return any(shard.has_video and shard.has_gaze for shard in self.shards)
+
+    @property
     def notes(self) -> list[str]:
         return list(dict.fromkeys(note for shard in self.shards for note in shard.notes))
 

@@ -1,6 +1,5 @@
 """Anticipating gaze over a file of gaze alone, as a live stream would have."""
 
-import logging
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +18,6 @@ from gazecast.report.terminal import with_progress
 
 _PLACES = ("x_norm", "y_norm", "left", "top", "right", "bottom")
 _DENSITIES_AT_ONCE = 1024
-
-log = logging.getLogger(__name__)
 
 
 def replay_gaze(model: Anticipator, gaze_file: Path, out: Address, lead: float | None = None) -> list[Path]:

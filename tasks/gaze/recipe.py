@@ -88,7 +88,7 @@ class Gaze(ModelRecipe[GazeSettings]):
         if not store.has_gaze:
             raise GazecastError(f"{data} has no gaze to learn from; expected NAME.gaze.csv beside NAME.mp4")
         inputs = _inputs_of(model, store)
-        if inputs != "gaze" and not _has_video_with_gaze(store):
+        if inputs != "gaze" and not store.has_video_with_gaze:
             raise GazecastError(f"{data} has no video with its gaze, so only --inputs gaze can train on it")
         if model.network not in NETWORKS:
             inputs = build_model(updated(model, {"inputs": inputs}), store.fps).kinds[-1]
@@ -251,8 +251,4 @@ class Gaze(ModelRecipe[GazeSettings]):
 def _inputs_of(model: ModelSettings, store: Store) -> InputKind:
     if model.network == "dfg":
         return "frame"
-    return model.inputs or ("video+gaze" if _has_video_with_gaze(store) or model.encoder else "gaze")
-
-
-def _has_video_with_gaze(store: Store) -> bool:
-    return any(shard.has_video and shard.has_gaze for shard in store.shards)
+    return model.inputs or ("video+gaze" if store.has_video_with_gaze or model.encoder else "gaze")

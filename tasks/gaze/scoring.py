@@ -49,7 +49,7 @@ class Lineup:
     def of_run(cls, job: Job[GazeSettings], group: ProcessGroup, with_frames: bool = False) -> "Lineup":
         """On other data than the run's own, the baselines are fitted anew where that data has a training split."""
         settings, store, forecaster = job.settings, job.store, load_forecaster(job.run, group.device)
-        has_video = any(shard.has_video and shard.has_gaze for shard in store.shards)
+        has_video = store.has_video_with_gaze
         outputs = {name: each for name, each in forecaster.outputs.items() if has_video or not sees_frames(each.kind)}
         if not outputs:
             raise GazecastError(f"{job.run} needs video with the gaze, and the data has none")

@@ -14,7 +14,7 @@ from gazecast.models.dfg.fusion import Fusion
 from gazecast.models.dfg.losses import FastLoss
 from gazecast.models.dfg.network import Anticipation, DFGNetwork, Pathways
 from gazecast.models.gaze_bells import HIDDEN, BellHead, TrailEncoder
-from gazecast.models.gaze_mixture import GazeMixture, summarise_gaze
+from gazecast.models.gaze_mixture import GazeMixture, GazeSummary, summarise_gaze
 from gazecast.models.interface import GazeLoss, GazeSpec, View
 from gazecast.models.layers import StepMaps
 from gazecast.models.settings import (
@@ -84,8 +84,10 @@ class FastDFG(DFGNetwork):
             trail = self.trail(view.past_gaze) if self.settings.bells and any(map(sees_gaze, kinds)) else None
             if "gaze" in kinds and trail:
                 bells["gaze"] = self.bells(trail, steps)
-            if "gaze" in kinds and self.maps_gaze_alone:
+            maps_gaze_alone = "gaze" in kinds and self.maps_gaze_alone
+            if maps_gaze_alone or "video+gaze" in kinds:
                 summary = summarise_gaze(view.past_gaze, view.log_prior)
+            if maps_gaze_alone:
                 mixture = self.mixture(self.mixture.state(summary), summary, view.log_prior, steps)
                 pathways["gaze"] = Pathways(None, mixture)
         if list(kinds) == ["gaze"]:
@@ -109,7 +111,7 @@ class FastDFG(DFGNetwork):
                 prior = view.log_prior + self.prior_maps(scene.coarse, steps)
                 pathways[kind] = Pathways(view.log_prior + saliency, prior)
         if "video+gaze" in kinds:
-            pathways["video+gaze"], state = self._with_gaze(view, fine, middle, saliency, steps)
+            pathways["video+gaze"], state = self._with_gaze(view, summary, fine, middle, saliency, steps)
             if trail:
                 with _full_precision(steps):
                     in_scene = trail._replace(state=trail.state + self.scene_to_trail(state))
@@ -117,12 +119,11 @@ class FastDFG(DFGNetwork):
         return Anticipation(generated, pathways, bells)
 
     def _with_gaze(
-        self, view: View, fine: Tensor, middle: Tensor, saliency: Tensor, steps: Tensor
+        self, view: View, summary: GazeSummary, fine: Tensor, middle: Tensor, saliency: Tensor, steps: Tensor
     ) -> tuple[Pathways, Tensor]:
         """Also the mixture's state, which describes the scene around the latest gaze."""
+        latest = summary.anchors[:, 0]
         with _full_precision(steps):
-            summary = summarise_gaze(view.past_gaze, view.log_prior)
-            latest = summary.anchors[:, 0]
             context = torch.cat([_around(features.float(), latest) for features in (fine, middle)], 1)
             state = self.mixture.state(summary, context + self.crop(view.frames, latest) if self.crop else context)
             prior = self.mixture(state, summary, view.log_prior, steps)
