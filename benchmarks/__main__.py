@@ -10,8 +10,8 @@ import typer
 from gazecast import api
 from gazecast.cli import options
 from gazecast.core.allocator import keep_freed_memory
+from gazecast.core.console import console
 from gazecast.core.results import Column, Result, Table, cell_text
-from gazecast.report.terminal import console
 
 _GROUPS = ("models", "video", "metrics", "workers")
 _COLUMNS = [

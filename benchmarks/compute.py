@@ -12,7 +12,7 @@ import gazecast
 from gazecast.core.allocator import keep_freed_memory
 from gazecast.core.results import Curve
 from gazecast.core.runs import Run
-from gazecast.report.figures import curve_address
+from gazecast.report.figures import curve_address, line_colours
 
 
 def main(
@@ -37,7 +37,9 @@ def main(
                 lines[tier][arm][1].append(100 * row["top1"])
     for number, (tier, own) in enumerate(lines.items(), 1):
         curve = Curve("", "GFLOP for a second of video", f"{tier} top-1, %".lstrip(), own)
-        (out / f"tier-{number}.svg").write_bytes(base64.b64decode(curve_address(curve).partition(",")[2]))
+        (out / f"tier-{number}.svg").write_bytes(
+            base64.b64decode(curve_address(curve, line_colours((), [curve])).partition(",")[2])
+        )
 
 
 if __name__ == "__main__":

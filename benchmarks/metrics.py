@@ -10,7 +10,7 @@ import torch
 
 from benchmarks.timing import Row, remark, row, seconds_per_call
 from gazecast.data.store import Store
-from gazecast.evaluation.metrics import auc, nss
+from gazecast.evaluation.metrics import Ranking, nss
 
 _MAPS = 2048
 
@@ -32,13 +32,17 @@ def metrics(_: Store) -> Iterator[Row]:
             return stimulus
 
     model, maps, gaze = Given(), torch.from_numpy(values), torch.from_numpy(cells / 64).float()
-    for name, ours, theirs in (("AUC", auc, model.AUCs), ("NSS", nss, model.NSSs)):
+    for name, ours, theirs in (("AUC", _auc, model.AUCs), ("NSS", nss, model.NSSs)):
         in_batches = partial(_in_batches, ours, maps, gaze)
         np.testing.assert_allclose(in_batches(), theirs(stimuli, fixations), atol=1e-4)
         baseline_s = seconds_per_call(partial(theirs, stimuli, fixations), seconds=1)
         yield row(
             f"{name} of {_MAPS:,} maps, equal values", seconds_per_call(in_batches, seconds=1), "pysaliency", baseline_s
         )
+
+
+def _auc(maps: torch.Tensor, gaze: torch.Tensor) -> torch.Tensor:
+    return Ranking(maps, gaze).auc()
 
 
 def _in_batches(metric: Callable, maps: torch.Tensor, gaze: torch.Tensor) -> torch.Tensor:

@@ -19,6 +19,7 @@ from benchmarks.synthetic import synthetic_store
 from benchmarks.timing import Row
 from gazecast import api
 from gazecast.core.allocator import keep_freed_memory
+from gazecast.core.console import console
 from gazecast.core.devices import CPU
 from gazecast.core.distributed import ProcessGroup
 from gazecast.core.environment import environment
@@ -27,7 +28,7 @@ from gazecast.core.results import Column, Result, Table, cell_text
 from gazecast.core.runs import Run
 from gazecast.data.fingerprints import find_copies
 from gazecast.data.store import Store
-from gazecast.report.terminal import console, show
+from gazecast.report.terminal import show
 from gazecast.training import lifecycle
 from gazecast.training.checkpoints import CHECKPOINTS, latest_checkpoint
 from gazecast.training.loop import Trainer

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from gazecast.core import format_1, plugins
 from gazecast.core.errors import GazecastError
+from gazecast.core.mistakes import refuse_mistakes, require_data
 from gazecast.core.outputs import Outputs, output_folder
 from gazecast.core.runs import Run
 from gazecast.core.sections import DataSettings, PrepareSettings, RunSettings
@@ -85,6 +86,9 @@ def train(
     run = TrainedRun(output_folder(out, prefix))
     if resume and task_name not in (None, _family(own := run.description.task), own):
         raise GazecastError(f"{run} was trained for {own}, not for {task_name}")
+    is_inferred = changes.get("train.init") or (model_name and not is_preset)
+    known_task = run.description.task if resume else task_name or (None if is_inferred else "gaze")
+    refuse_mistakes(known_task, changes, model_name if is_preset else None)
 
     from gazecast.report.files import Report
     from gazecast.training import requests, resuming
@@ -119,6 +123,7 @@ def evaluate(
     trained = None if run is None else Run(run)
     task = trained.description.task if trained else "gaze"
     changes = (_FEWER_WINDOWS if baselines else {}) | _changes(settings, {"data.path": data})
+    refuse_mistakes(task, changes)
 
     from gazecast.report.files import Report, publish, report_files
     from gazecast.training.assessing import assess, assess_baselines
@@ -160,6 +165,8 @@ def predict(
     Run(run).description  # noqa: B018  # refuses what is no run, before the slow imports
     if not Path(video).exists():
         raise GazecastError(f"{video}: no such video or file of gaze")
+    if gaze:
+        require_data(gaze)
 
     from gazecast.training.recipe import main_model_of, recipe_of
 
@@ -190,6 +197,8 @@ def label(
     workers = updated(RunSettings(), {"train.workers": workers}).train.workers
     if Path(out).is_file():
         raise GazecastError(f"{out} is a file; --out takes a folder")
+    for address in filter(None, (data, gaze)):
+        require_data(address)
 
     from gazecast.report.files import Report
     from gazecast.training.recipe import main_model_of, recipe_of

@@ -13,6 +13,7 @@ from gazecast.core.csv_files import write_csv
 from gazecast.data.demo.files import write_demo
 from tests import tiny
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 

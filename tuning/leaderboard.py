@@ -6,14 +6,23 @@ from contextlib import contextmanager
 
 from rich.live import Live
 
+from gazecast.core.console import console
+from gazecast.core.errors import counted
 from gazecast.core.results import Column, Curve, Result, Table
 from gazecast.core.runs import Run
-from gazecast.report.terminal import console, rich_table
+from gazecast.report.terminal import rich_table
 from tuning.space import Range, Space
 from tuning.trials import Record
 
 _FILE = "trials.json"
 _HEADINGS = {"train.l1_weight": "λ", "model.output_length": "K", "model.fusion": "fusion"}
+_SCORE = Column(
+    "score",
+    "score",
+    ".3f",
+    meaning="For gaze, bits over the prior, averaged over what the model may see. For activity, top-1.",
+    better="higher",
+)
 
 log = logging.getLogger(__name__)
 
@@ -39,12 +48,11 @@ class Leaderboard:
         if self._live:
             self._live.update(rich_table(self._table()), refresh=True)
         elif record["status"] != "running":
-            settings = ", ".join(f"{_HEADINGS.get(key, key)} {_text(value)}" for key, value in record["config"].items())
             log.info(
                 "%s %s (%s): %s",
                 record["name"],
                 record["status"],
-                settings,
+                _settings_of(record),
                 record.get("error") or f"{record['score']:.3f}",
             )
 
@@ -91,15 +99,31 @@ class Leaderboard:
             result.curves.append(Curve("Score against fusion", "fusion", "validation score", lines, points_only=True))
         return result
 
+    def verdict(self) -> list[str]:
+        """The first trial has the default settings."""
+        if (best := self.best()) is None:
+            return []
+        first = self.records[min(self.records)]
+        sentence = f"Of {counted(len(self.records), 'trial')}, {best['name']} ({_settings_of(best)}) was best"
+        if first is best:
+            return [f"{sentence}: those are the default settings."]
+        if first["status"] != "finished":
+            return [f"{sentence}. The trial of the default settings did not train to the end."]
+        return [f"{sentence}: it validated at {best['score']:.2f}, and the default settings at {first['score']:.2f}."]
+
     def _ranked(self) -> list[Record]:
         return sorted(self.records.values(), key=lambda record: (record["score"] is None, -(record["score"] or 0)))
 
     def _table(self) -> Table:
         keys = list(dict.fromkeys(key for record in self.records.values() for key in record["config"]))
-        columns = [Column("score", "score", ".3f"), *(Column(key, _HEADINGS.get(key, key)) for key in keys)]
+        columns = [_SCORE, *(Column(key, _HEADINGS.get(key, key)) for key in keys)]
         columns += [Column("steps", "steps", "d"), Column("status", "status")]
         rows = [record | {key: _text(value) for key, value in record["config"].items()} for record in self._ranked()]
         return Table("Trials, by their score on the validation split", columns, rows)
+
+
+def _settings_of(record: Record) -> str:
+    return ", ".join(f"{_HEADINGS.get(key, key)} {_text(value)}" for key, value in record["config"].items())
 
 
 def _text(value: object) -> str:

@@ -161,7 +161,8 @@ class Sweep(VariantsRecipe):
         return super().train(job, role)
 
     def score(self, job: Job, role: str, group: ProcessGroup) -> Result:
-        result = Leaderboard(job.run, parse_space(job.run.description["space"], job.settings)).result()
+        board = Leaderboard(job.run, parse_space(job.run.description["space"], job.settings))
+        result = board.result()
         winner, (trial, _) = self.variants(job)[-1].job, winner_of(job.run) or ("", self.main_model(job.run))
         fewer = {"evaluation.windows": min(512, winner.settings.evaluation.windows)}
         tested = self.searched.score(replace(winner, settings=updated(winner.settings, fewer)), role, group)
@@ -172,6 +173,8 @@ class Sweep(VariantsRecipe):
             f"The winner trained {history[-1]['step']:,} steps and validated at {score:.3f}. It is {winner.run}."
         )
         result.notes += tested.notes
+        result.summary += [*board.verdict(), *tested.summary]
+        result.advice, result.row_meanings = tested.advice, tested.row_meanings
         result.facts.update(best=trial, best_score=score, run=str(winner.run))
         return result
 

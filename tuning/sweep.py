@@ -27,6 +27,9 @@ def sweep(
     assignments: options.Set = None,
 ) -> None:
     """Search λ, the output length K and the fusion, or any other settings, with Ray Tune."""
+    from tuning.space import read_space_file
+
+    read_space_file(space or "default")  # refuses a missing one before the slow imports
     flags = {"data.fps": fps, "train.workers": workers}
     flags |= {"sweep.space": space, "sweep.trials": trials, "sweep.total_minutes": total_minutes}  # type: ignore[dict-item]
     settings = options.settings_from(flags, assignments)

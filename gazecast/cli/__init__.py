@@ -6,9 +6,11 @@ import os
 import sys
 from importlib import import_module
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
+from gazecast import __version__
 from gazecast.core.errors import GazecastError
 
 # Each module has a function named after its command.
@@ -30,11 +32,23 @@ COMMANDS = {
 def main() -> None:
     """`gazecast COMMAND ...`"""
     app = _app()
-    app.callback(help="Learn what a person is doing, and where they will look.")(lambda: None)
+    app.callback()(_program)
     chosen = [name for name in COMMANDS if [name] == sys.argv[1:2]]
     for name in chosen or COMMANDS:
         app.command(name)(getattr(import_module(COMMANDS[name]), name))
     _run(app)
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"gazecast {__version__}")
+        raise typer.Exit
+
+
+def _program(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")] = False,
+) -> None:
+    """Learn what a person is doing, and where they will look."""
 
 
 def run_command(name: str) -> None:
@@ -56,7 +70,7 @@ def _run(app: typer.Typer) -> None:
     try:
         app()
     except (GazecastError, OSError) as error:
-        from gazecast.report.terminal import as_text
+        from gazecast.core.console import as_text
 
         sys.exit(f"Error: {as_text(str(error))}")
 

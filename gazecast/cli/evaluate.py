@@ -1,7 +1,7 @@
 """`gazecast evaluate`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -16,7 +16,7 @@ def evaluate(
     fps: options.Fps = None,
     labelled_only: options.LabelledOnly = False,
     leave_one_subject_out: options.LeaveOneSubjectOut = False,
-    protocol: Annotated[str | None, Option(metavar="NAME", help="default, dfg or glc.")] = None,
+    protocol: Annotated[Literal["default", "dfg", "glc"] | None, Option(help="Whose recipe of scoring.")] = None,
     baselines: Annotated[bool, Option("--baselines", help="Add the baselines of the DFG paper.")] = False,
     maps: Annotated[
         list[Path] | None, Option(metavar="DIR", exists=True, file_okay=False, help="Add another tool's maps.")
@@ -28,8 +28,8 @@ def evaluate(
 ) -> None:
     """Score the test split, beside the baselines."""
     from gazecast import api
+    from gazecast.core.console import say
     from gazecast.core.outputs import output_folder
-    from gazecast.report.terminal import say
 
     flags = {"data.fps": fps, "data.labelled_only": labelled_only, "train.workers": workers}
     settings = options.settings_from(

@@ -22,9 +22,9 @@ def inspect(
 ) -> None:
     """Show what is read from each recording or store, what is dropped and what does not fit."""
     from gazecast import api
+    from gazecast.core.console import say
     from gazecast.core.outputs import OutputFile, Outputs
     from gazecast.report.inspection import export_gaze, inspect_store, overlay_names, write_gaze_overlay
-    from gazecast.report.terminal import say
 
     if heat and not overlay:
         raise GazecastError("--heat is drawn on the overlay; also give --overlay DIR")

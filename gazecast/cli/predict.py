@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from gazecast.cli import options
+from gazecast.models.settings import InputKind
 
 
 def predict(
@@ -13,7 +14,7 @@ def predict(
     video: Annotated[Path, Argument(metavar="VIDEO|GAZE", help="Any video, a folder of frames, or a file of gaze.")],
     out: options.OutFolder,
     gaze: Annotated[Path | None, Option(metavar="FILE", help="The tracker's gaze, to draw and to use.")] = None,
-    inputs: Annotated[str | None, Option(metavar="KIND", help="Default: the most that is given.")] = None,
+    inputs: Annotated[InputKind | None, Option(help="Default: the most that is given.")] = None,
     overlay: options.Overlay = True,
     lead: Annotated[
         float | None,
@@ -23,7 +24,7 @@ def predict(
 ) -> None:
     """Anticipate gaze on any video, or replay a file of gaze. An activity run labels the video instead."""
     from gazecast import api
-    from gazecast.report.terminal import say
+    from gazecast.core.console import say
 
     for path in api.predict(run, video, out, gaze=gaze, overlay=overlay, inputs=inputs, lead=lead, maps=maps):
         say(f"Wrote {path}")

@@ -19,7 +19,7 @@ def prepare(
 ) -> None:
     """Decode and align recordings once, into a store that training memory-maps."""
     from gazecast import api
-    from gazecast.report.terminal import say
+    from gazecast.core.console import say
 
     settings = options.settings_from({"data.skip_bad": skip_bad}, assignments)
     store = api.prepare(data, out, fps=fps, size=size, settings=settings)

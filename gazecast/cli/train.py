@@ -55,7 +55,7 @@ def train_and_show(
     json_path: Path | None,
 ) -> None:
     from gazecast import api
-    from gazecast.report.terminal import say
+    from gazecast.core.console import say
 
     show = options.shower(json_path, "train", config)
     try:

@@ -53,15 +53,15 @@ class Bells(NamedTuple):
 class Density(NamedTuple):
     """The leading axes of its parts broadcast. Within a cell, the map's mass is spread evenly."""
 
-    log_map: Tensor  # [..., 64, 64], which sums to 1
+    map: Tensor  # [..., 64, 64], which sums to 1
     bells: Bells | None = None
 
     def each(self, function: Callable[[Tensor], Tensor]) -> "Density":
         """With a function of the leading axes applied to every part."""
-        return Density(function(self.log_map), self.bells and Bells._make(map(function, self.bells)))
+        return Density(function(self.map), self.bells and Bells._make(map(function, self.bells)))
 
     def at_step(self, step: float) -> "Density":
-        """From `[batch, steps]` to `[batch]`. Between two steps, the bells move and the maps are blended."""
+        """From `[batch, steps]` to `[batch]`. Between two steps, the bells move and the maps are mixed."""
         first, share = int(step), step % 1
 
         def blended(part: Tensor) -> Tensor:
@@ -69,35 +69,33 @@ class Density(NamedTuple):
                 return part[:, 0]
             return part[:, first].lerp(part[:, first + 1], share) if share else part[:, first]
 
-        density = self.each(blended)
-        return density._replace(log_map=maps.normalised(density.log_map)) if self.log_map.shape[1] > 1 else density
+        return self.each(blended)
 
     def log_prob(self, places: Tensor) -> Tensor:
         """At places `[..., 2]`, in nats over a uniform density."""
-        log_map = self.log_map.expand(*places.shape[:-1], -1, -1)
-        of_map = maps.value_at(log_map, places) - maps.LOG_UNIFORM
+        of_map = maps.value_at(self.map.expand(*places.shape[:-1], -1, -1), places).log() - maps.LOG_UNIFORM
         if self.bells is None:
             return of_map
         return torch.logaddexp(of_map + self.bells.rest.log(), self.bells.log_prob(places))
 
-    def log_grid(self, size: int = maps.SIZE) -> Tensor:
-        """`[..., size, size]`: the log of the mass in each cell. `size` is a multiple of the map's."""
-        log_map = self.log_map
+    def grid(self, size: int = maps.SIZE) -> Tensor:
+        """`[..., size, size]`: the mass in each cell. `size` is a multiple of the map's."""
+        of_map = self.map
         if (factor := size // maps.SIZE) > 1:
-            log_map = log_map.repeat_interleave(factor, -1).repeat_interleave(factor, -2) - 2 * math.log(factor)
+            of_map = of_map.repeat_interleave(factor, -1).repeat_interleave(factor, -2) / factor**2
         if self.bells is None:
-            return log_map
-        edges = torch.arange(size + 1, device=log_map.device)[None] / size
+            return of_map
+        edges = torch.arange(size + 1, device=of_map.device)[None] / size
         across, down = self.bells.mass_between(edges[:, :-1], edges[:, 1:]).unbind(-3)
         of_bells = (down * self.bells.share[..., None]).transpose(-1, -2) @ across
-        return torch.addcmul(of_bells, self.bells.rest[..., None, None], log_map.exp()).log()
+        return torch.addcmul(of_bells, self.bells.rest[..., None, None], of_map)
 
     def point(self) -> Tensor:
         """`[..., 2]`: the spatial median, which has the least expected distance to the gaze."""
         bells = self.bells
         if bells is None:
-            return maps.spatial_median(self.log_map.exp())
-        mass, centroid = maps.blocks(self.log_map.exp())
+            return maps.spatial_median(self.map)
+        mass, centroid = maps.blocks(self.map)
         centroid = centroid.expand(*bells.centre.shape[:-1], -1)
         return maps.weighted_median(
             torch.cat([bells.share, bells.rest[..., None] * mass], -1),
@@ -121,9 +119,9 @@ class Density(NamedTuple):
     def _mass_in(self, low: Tensor, high: Tensor) -> Tensor:
         """`[..., boxes]`, of boxes with the corners `[..., 2, boxes]`."""
         cell = torch.arange(maps.SIZE, device=low.device)
-        covered = (maps.SIZE * high[..., None] - cell).clamp(0, 1) - (maps.SIZE * low[..., None] - cell).clamp(0, 1)
-        across, down = covered.unbind(-3)
-        of_map = ((down @ self.log_map.exp()) * across).sum(-1)
+        below_high, below_low = (((maps.SIZE * edge)[..., None] - cell).clamp_(0, 1) for edge in (high, low))
+        across, down = below_high.sub_(below_low).unbind(-3)
+        of_map = ((down @ self.map) * across).sum(-1)
         if self.bells is None:
             return of_map
         return self.bells.rest[..., None] * of_map + self.bells.mass_in(low, high)

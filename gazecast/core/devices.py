@@ -1,11 +1,13 @@
 """Choosing a device, moving data to it, and mixed precision."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import starmap
 from typing import Any, TypeVar
 
-import joblib
 import numpy as np
 import torch
 from torch import Tensor
@@ -89,12 +91,25 @@ def autocast(device: torch.device, precision: str = "auto") -> torch.autocast:
 
 
 def map_in_threads(function: Callable[..., Value], calls: Iterable[tuple], device: torch.device) -> Iterator[Value]:
-    """Each call's result, in order and without gradients. Cores share batches better than they share small kernels."""
-    cores = torch.get_num_threads()
+    """Each call's result, in order and without gradients. Cores share batches better than they share small kernels.
+
+    Only a few calls are taken ahead of the results that have been used.
+    """
+    cores, without_gradients = torch.get_num_threads(), torch.no_grad()(function)
     threads = min(cores, _MAX_THREADS) if device.type == "cpu" else 1
+    if threads == 1:
+        yield from starmap(without_gradients, calls)
+        return
+    waiting: deque[Future[Value]] = deque()
     torch.set_num_threads(cores // threads)
+    pool = ThreadPoolExecutor(threads)
     try:
-        pool = joblib.Parallel(threads, backend="threading", batch_size=1, return_as="generator")
-        yield from pool(joblib.delayed(torch.no_grad()(function))(*call) for call in calls)
+        for call in calls:
+            waiting.append(pool.submit(without_gradients, *call))
+            if len(waiting) > 2 * threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
     finally:
+        pool.shutdown(cancel_futures=True)
         torch.set_num_threads(cores)

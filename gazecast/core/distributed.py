@@ -65,6 +65,13 @@ class ProcessGroup:
             distributed.all_reduce(torch.from_numpy(whole), group=self.hosts)
         return whole
 
+    def concatenated(self, own: Tensor) -> Tensor:
+        """The rows of all ranks, on the CPU."""
+        parts = [own.cpu()] * self.size
+        if self.size > 1:
+            distributed.all_gather_object(parts, own.cpu(), self.hosts)
+        return torch.cat(parts)
+
     def own_batches(self, count: int, size: int) -> list[slice]:
         """This rank's share of `count` items, in batches. Each item goes to exactly one rank."""
         first, end = count * self.rank // self.size, count * (self.rank + 1) // self.size

@@ -6,19 +6,25 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 SIZE = 64
 CELLS = SIZE * SIZE
 LOG_UNIFORM = -math.log(CELLS)
 BLOCK_SOFTNESS = SIZE**-2  # about the variance within a block
-_IN_BLOCK = torch.eye(16).repeat_interleave(4, 0)
-# Sums the cells of each block along one axis, and then their places.
-_BLOCK_MOMENTS = torch.cat([_IN_BLOCK, _IN_BLOCK * (torch.arange(SIZE)[:, None] + 0.5) / SIZE], 1)
+_IN_BLOCK = ((torch.arange(4) - 1.5) / SIZE).expand(4, 4)
+_BLOCK_MOMENTS = torch.stack([torch.ones(4, 4), _IN_BLOCK, _IN_BLOCK.T])[:, None]  # mass; x and y from its centre
+_BLOCK_CENTRES = (torch.cartesian_prod(torch.arange(16), torch.arange(16)).T.flip(0) + 0.5) / 16
 
 
 def normalised(log_maps: Tensor) -> Tensor:
     """Log densities from log maps of any offset."""
     return log_maps.float().flatten(-2).log_softmax(-1).reshape(log_maps.shape)
+
+
+def probabilities(log_maps: Tensor) -> Tensor:
+    """Densities from log maps of any offset. No cell is 0."""
+    return log_maps.float().flatten(-2).softmax(-1).clamp_min(1e-26).reshape(log_maps.shape)
 
 
 def min_max(maps: Tensor) -> Tensor:
@@ -74,10 +80,10 @@ def spatial_median(densities: Tensor) -> Tensor:
 
 def blocks(densities: Tensor) -> tuple[Tensor, Tensor]:
     """The mass `[..., 256]` and the centroid `[..., 2, 256]` of each block of 4x4 cells."""
-    pool = _BLOCK_MOMENTS.to(densities.device)
-    moments = pool.T @ (densities @ pool)
-    mass = moments[..., :16, :16].flatten(-2) + 1e-12
-    return mass, torch.stack([moments[..., :16, 16:], moments[..., 16:, :16]], -3).flatten(-2) / mass[..., None, :]
+    moments = functional.conv2d(densities.reshape(-1, 1, SIZE, SIZE), _BLOCK_MOMENTS.to(densities.device), stride=4)
+    mass, offsets = moments.reshape(*densities.shape[:-2], 3, -1).split([1, 2], -2)
+    mass = mass + 1e-12
+    return mass[..., 0, :], offsets / mass + _BLOCK_CENTRES.to(densities.device)
 
 
 def weighted_median(mass: Tensor, places: Tensor, softness: Tensor | float) -> Tensor:
@@ -92,7 +98,8 @@ def _weiszfeld(mass: Any, places: Any, softness: Any) -> Any:
     weights = mass
     for _ in range(10):
         median = (places @ weights[..., None]) / weights.sum(-1)[..., None, None]
-        squares = (places - median) ** 2
+        squares = places - median
+        squares *= squares
         weights = mass / (squares[..., 0, :] + squares[..., 1, :] + softness) ** 0.5
     return median[..., 0]
 
@@ -106,9 +113,18 @@ def ascending(flat_maps: Tensor) -> Tensor:
 
 def region_threshold(densities: Tensor, probability: float) -> Tensor:
     """The lowest density inside the smallest region that holds `probability`."""
-    ordered = ascending(densities.flatten(-2))
-    outside = torch.searchsorted(ordered.cumsum(-1), torch.full_like(ordered[..., :1], 1 - probability), right=True)
-    return ordered.gather(-1, outside.clamp_max(ordered.shape[-1] - 1))[..., 0]
+    ordered = ascending(densities.flatten(-2)).view(densities.shape)
+    outside = torch.full_like(ordered[..., 0, :1], 1 - probability)
+
+    def first_beyond(totals: Tensor) -> Tensor:
+        return torch.searchsorted(totals, outside, right=True).clamp_max(totals.shape[-1] - 1)
+
+    # By rows and then within one, as a running total of all cells is slow.
+    row_masses = ordered.sum(-1)
+    totals = row_masses.cumsum(-1)
+    row = first_beyond(totals)
+    cells = ordered.gather(-2, row[..., None].expand(*row.shape, ordered.shape[-1]))[..., 0, :]
+    return cells.gather(-1, first_beyond((totals - row_masses).gather(-1, row) + cells.cumsum(-1)))[..., 0]
 
 
 def step_basis(steps: int, knots: int) -> Tensor:

@@ -25,7 +25,7 @@ def path_of(factory: Any) -> Any:
 
 def product_of(path: str) -> type | None:
     """The class that the path names, or that the function it names says it returns."""
-    factory = _imported(path)
+    factory = imported(path)
     if inspect.isclass(factory):
         return factory
     product = get_type_hints(factory).get("return") if inspect.isfunction(factory) else None
@@ -38,7 +38,7 @@ def factory_at(path: str, interface: type[Made]) -> Callable[..., Made]:
     if product is None or not issubclass(product, interface):
         name = interface.__name__
         raise GazecastError(f"{path} must be a subclass of {name}, or a function annotated with -> {name}")
-    return _imported(path)  # type: ignore[no-any-return]
+    return imported(path)  # type: ignore[no-any-return]
 
 
 def build(path: str, interface: type[Made], spec: object, options: Mapping[str, Any], section: str) -> Made:
@@ -67,7 +67,7 @@ def instances(paths: str | None, interface: type[Made]) -> list[Made]:
     return [factory_at(path.strip(), interface)() for path in paths.split(",")] if paths else []
 
 
-def _imported(path: str) -> Any:
+def imported(path: str) -> Any:
     module, _, attribute = path.partition(":")
     if module.endswith(".__main__"):
         raise GazecastError(f"{module} is a program, and is not imported")

@@ -24,6 +24,8 @@ _TOKEN = secrets.token_hex(32)
 _HOME = "USERPROFILE" if sys.platform == "win32" else "HOME"
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
+log = logging.getLogger(__name__)
+
 
 def in_cluster() -> bool:
     """Whether this process is a Ray job, or was pointed at a cluster. A dashboard's address only takes jobs."""
@@ -64,6 +66,7 @@ def _private_ray(cpus: int | None) -> Iterator[Any]:
         "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path),  # users' models
     }
     for_workers = {"env_vars": {_HOME: str(Path.home())}}
+    log.info("Starting Ray on this machine")
     with tempfile.TemporaryDirectory() as home, environment(settings):
         import ray
 

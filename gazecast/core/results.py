@@ -4,7 +4,7 @@ import json
 import math
 import re
 from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,16 @@ class Column(NamedTuple):
     heading: str
     format: str = ""  # a format specification, such as ".3f"
     interval: bool = False  # show the row's `intervals[key]` in the terminal too
+    meaning: str = ""
+    better: Literal["higher", "lower", ""] = ""
+    in_terminal: bool = True  # else only a report has it
+
+    @property
+    def arrowed_heading(self) -> str:
+        return self.heading + {"higher": " ↑", "lower": " ↓", "": ""}[self.better]
+
+    def only_in_report(self) -> "Column":
+        return self._replace(in_terminal=False)
 
     def text(self, value: Any) -> str:
         """Formatted, and never as a negative zero."""
@@ -27,6 +37,7 @@ class Table:
     title: str
     columns: list[Column]
     rows: list[dict[str, Any]]
+    in_terminal: bool = True
 
 
 @dataclass
@@ -54,6 +65,10 @@ class Result:
     curves: list[Curve] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)  # further top-level keys of the JSON
+    data_name: str = ""
+    summary: list[str] = field(default_factory=list)  # plain sentences on what the tables come to
+    advice: str = ""  # what to try next
+    row_meanings: dict[str, str] = field(default_factory=dict)  # by a row's name, or what that starts with
 
     @property
     def rows(self) -> list[dict[str, Any]]:
@@ -66,6 +81,8 @@ class Result:
     def to_json(self) -> str:
         document = {
             "title": self.table.title,
+            "data": self.data_name,
+            "summary": self.summary,
             **self.facts,
             "rows": self.table.rows,
             "notes": self.notes,
@@ -73,6 +90,15 @@ class Result:
             "curves": [asdict(curve) for curve in self.curves],
         }
         return json.dumps(_without_nan(document), indent=1, ensure_ascii=False)
+
+
+def verdict_on(gain: float, interval: list[float] | None) -> str:
+    """Words for how something compares with what follows them."""
+    if interval is None:
+        return "perhaps (the data is too little to tell) better than" if gain > 0 else "no better than"
+    if interval[0] > 0:
+        return "clearly better than"
+    return "worse than" if interval[1] < 0 else "not clearly better than"
 
 
 def cell_text(row: dict[str, Any], column: Column, with_interval: bool) -> str:

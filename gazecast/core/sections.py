@@ -1,5 +1,6 @@
 """The sections of settings that all tasks have. A task adds its own to them."""
 
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -17,6 +18,10 @@ class ReadSettings(Settings):
     fps: float | None = within(0.1, 2000, None)  # None is a store's own rate, or 12
     skip_bad: bool = False
     options: dict[str, str] = Field(default_factory=dict)  # for the format's reader
+
+    @property
+    def name(self) -> str:
+        return "the simulated demo scene" if self.path is None else Path(self.path).absolute().name
 
 
 class DataSettings(ReadSettings):

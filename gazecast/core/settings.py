@@ -61,13 +61,21 @@ def flatten(settings: Settings | Mapping[str, Any], prefix: str = "") -> dict[st
 
 def updated(settings: AnySettings, changes: Mapping[str, Any]) -> AnySettings:
     """A copy with dotted or nested `changes`, each checked and converted."""
-    flat, nested = flatten(changes), settings.model_dump()
-    for key, value in flat.items():
-        _assign(settings, nested, key, value)
+    flat = flatten(changes)
     try:
-        return settings.model_validate(nested)
+        return settings.model_validate(_assigned(settings, flat))
     except ValidationError as error:
         raise GazecastError(describe_invalid(error, flat)) from error
+
+
+def check_each(settings: Settings, changes: Mapping[str, Any]) -> None:
+    """Refuse unknown names and wrong values, but not values that only fail to fit the other settings."""
+    nested = _assigned(settings, changes)
+    try:
+        with suppress(GazecastError):
+            settings.model_validate(nested)
+    except ValidationError as error:
+        raise GazecastError(describe_invalid(error, changes)) from error
 
 
 def describe_invalid(error: ValidationError, given: Mapping[str, Any], prefix: str = "") -> str:
@@ -81,6 +89,13 @@ def describe_invalid(error: ValidationError, given: Mapping[str, Any], prefix: s
     if key not in given:
         return f"{prefix}{key}: {cause}"
     return f"{prefix}{key} cannot be {str(given[key])[:100]!r}; {cause}"
+
+
+def _assigned(settings: Settings, changes: Mapping[str, Any]) -> dict[str, Any]:
+    nested = settings.model_dump()
+    for key, value in changes.items():
+        _assign(settings, nested, key, value)
+    return nested
 
 
 def _assign(settings: Settings, nested: dict[str, Any], key: str, value: Any) -> None:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gazecast.core.console import with_progress
 from gazecast.core.errors import GazecastError
 from gazecast.core.local_cache import cache_home
 from gazecast.core.storage import Folder, key_of
@@ -25,6 +26,8 @@ _FOLDER = "caches"
 _LARGE_BYTES = 200e6
 _WORTH_LISTING = 20  # names; fewer are looked up one by one
 _PART_FRAMES = 512  # the most work that an interruption loses
+
+Encode = Callable[[Iterable[np.ndarray]], Iterable[np.ndarray]]  # from inputs to an array for each
 
 log = logging.getLogger(__name__)
 
@@ -97,8 +100,7 @@ class Derivation:
     shape: tuple[int, ...]
     dtype: DTypeLike
     read: Callable[[int, int], Iterable[np.ndarray]]  # a recording's inputs, leaving out so many at its start
-    encode: Callable[[np.ndarray], np.ndarray] | None = None  # a batch of them; without it, they are the arrays
-    batch_size: int = 8
+    encode: Encode | None = None  # without it, they are the arrays
     stride: int = 1  # steps to an array
     frames_an_input: int = 1
 
@@ -121,7 +123,7 @@ class CachedTrack(Track):
             return found
         self.announce()
         if self.derivation.encode is None:
-            return self._write(f"{self._stem(recording)}.arrow", self.derivation.read(recording, 0))
+            return self._write(f"{self._stem(recording)}.arrow", self._inputs(recording, 0))
         for first, inputs in self.inputs_to_encode(recording):
             self.encode_part(recording, first, inputs)
         return self._join_parts(recording)
@@ -131,19 +133,17 @@ class CachedTrack(Track):
         parts = self.parts(recording)
         done = next((first for first, name in parts.items() if not self._caches.find(name)), None)
         if done is not None:
-            inputs = iter(self.derivation.read(recording, done))
+            inputs = self._inputs(recording, done)
             yield from ((first, islice(inputs, self._part_length)) for first in parts if first >= done)
 
     def encode_part(self, recording: int, first: int, inputs: Iterable[np.ndarray]) -> None:
-        encode, remaining = self.derivation.encode, iter(inputs)
-        assert encode is not None
-        batches = iter(lambda: list(islice(remaining, self.derivation.batch_size)), [])
-        self._write(self.parts(recording)[first], chain.from_iterable(encode(np.stack(each)) for each in batches))
+        assert self.derivation.encode is not None
+        self._write(self.parts(recording)[first], self.derivation.encode(inputs))
 
     def parts(self, recording: int) -> dict[int, str]:
         """Their names, by the number of their first array."""
         stem = self._stem(recording)
-        count, length = -(-self._store.shards[recording].steps // self._stride), self._part_length
+        count, length = self._count(recording), self._part_length
         return {first: f"{stem}-{first}-to-{first + length}.arrow" for first in range(0, count, length)}
 
     def announce(self) -> None:
@@ -155,6 +155,14 @@ class CachedTrack(Track):
     @property
     def _part_length(self) -> int:
         return max(1, _PART_FRAMES // self.derivation.frames_an_input)
+
+    def _count(self, recording: int) -> int:
+        return -(-self._store.shards[recording].steps // self._stride)
+
+    def _inputs(self, recording: int, done: int) -> Iterator[np.ndarray]:
+        shards = self._store.shards
+        doing = f"Computing the {self.derivation.name} of {shards[recording].name} ({recording + 1}/{len(shards)})"
+        return with_progress(self.derivation.read(recording, done), self._count(recording) - done, doing)
 
     def _stem_of(self, recording: int) -> str:
         shard = self._store.shards[recording]

@@ -14,6 +14,7 @@ import joblib
 import pyarrow as pa
 from filelock import FileLock
 
+from gazecast.core.console import with_progress
 from gazecast.core.errors import GazecastError, counted, listed
 from gazecast.core.hardware import Hardware, require_visible
 from gazecast.core.local_cache import cache_home
@@ -100,7 +101,7 @@ def prepare_sources(
 
         done, failures = _whole_shards(out, keys, size), []
         todo = [(key, source) for key, source in zip(keys, sources, strict=True) if key not in done]
-        for outcome in _run_workers(todo, out, fps, size):
+        for outcome in with_progress(_run_workers(todo, out, fps, size), len(todo), "Preparing"):
             if isinstance(outcome, str):
                 failures.append(outcome)
                 continue

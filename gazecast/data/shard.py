@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import TypeAdapter
 
+from gazecast.core.console import with_progress
 from gazecast.core.errors import GazecastError
 from gazecast.core.storage import Folder, key_of
 from gazecast.data.align import AlignedGaze, first_step_from, frames_at_steps, gaze_at_steps
@@ -147,6 +148,7 @@ class Shard:
                 frames = self.read_frames(store, size)
             else:
                 frames = decode(Path(self.video or ""), self.read_frame_indices(store), size)
+                frames = with_progress(frames, self.steps, f"Decoding {self.name}")
             with store.writing(self.frames_file(size)) as path:
                 write_track(path, frames, (size[1], size[0], 3), np.uint8)
 

@@ -12,16 +12,68 @@ from gazecast.data.labels import Segments, Tier
 from gazecast.data.splits import Split
 
 COLUMNS = [
-    Column("top1", "top-1", ".3f"),
-    Column("top5", "top-5", ".3f"),
-    Column("mean_class_accuracy", "mean class", ".3f"),
-    Column("frame_top1", "top-1 over steps", ".3f"),
-    Column("timeline_accuracy", "timeline accuracy", ".3f"),
-    Column("edit", "edit", ".3f"),
-    Column("f1_10", "F1@10", ".3f"),
-    Column("f1_25", "F1@25", ".3f"),
-    Column("f1_50", "F1@50", ".3f"),
-    Column("kappa", "kappa", ".3f"),
+    Column(
+        "timeline_accuracy",
+        "timeline accuracy",
+        ".3f",
+        meaning="The share of the coded time in which the timeline has the coded class.",
+        better="higher",
+    ),
+    Column(
+        "kappa",
+        "kappa",
+        ".3f",
+        meaning="Cohen's kappa: that agreement, where chance is 0 and full agreement 1.",
+        better="higher",
+    ),
+    Column(
+        "f1_50",
+        "F1@50",
+        ".3f",
+        meaning="Finding whole bouts: one counts if it overlaps a coded one by 50%.",
+        better="higher",
+    ),
+    Column("f1_25", "F1@25", ".3f", meaning="The same, at an overlap of 25%.", better="higher", in_terminal=False),
+    Column("f1_10", "F1@10", ".3f", meaning="The same, at an overlap of 10%.", better="higher", in_terminal=False),
+    Column(
+        "edit",
+        "edit score",
+        ".3f",
+        meaning="How alike the order of bouts is, whatever their times.",
+        better="higher",
+        in_terminal=False,
+    ),
+    Column(
+        "top1",
+        "top-1",
+        ".3f",
+        meaning="The share of coded segments that get their class, given their start and end.",
+        better="higher",
+    ),
+    Column(
+        "top5",
+        "top-5",
+        ".3f",
+        meaning="The share whose class is among the five likeliest.",
+        better="higher",
+        in_terminal=False,
+    ),
+    Column(
+        "mean_class_accuracy",
+        "mean by class",
+        ".3f",
+        meaning="Top-1, with all classes counting equally.",
+        better="higher",
+        in_terminal=False,
+    ),
+    Column(
+        "frame_top1",
+        "top-1 over steps",
+        ".3f",
+        meaning="The share of moments inside segments whose likeliest class is right.",
+        better="higher",
+        in_terminal=False,
+    ),
 ]
 _OVERLAPS = (10, 25, 50)
 

@@ -9,12 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torchmetrics import Metric
-from torchmetrics.utilities import dim_zero_cat
 
 from gazecast.core import maps
 from gazecast.core.batch import Batch, Targets
-from gazecast.core.density import Sharpened
+from gazecast.core.density import Density, Sharpened
 from gazecast.core.devices import map_in_threads, to_device
 from gazecast.core.distributed import ProcessGroup
 from gazecast.data.batches import SplitReader
@@ -50,23 +48,18 @@ class Fit:
         calibration.load_state_dict({"temperature": self.temperature, "floor": floor})
 
 
-class CalibrationFit(Metric):
+class CalibrationFit:
     """Gathers what a temperature and a floor depend on, then finds those of greatest likelihood."""
 
-    full_state_update = False
-    samples: list[Tensor]
-
     def __init__(self, horizon: int, group: ProcessGroup) -> None:
-        super().__init__(sync_on_compute=group.size > 1)
-        self.horizon, device = horizon, group.device
-        self.add_state("samples", [], dist_reduce_fx="cat")
-        self.samples.append(torch.zeros(0, _FACTS + len(_GROUP_SIZES), device=device))  # a rank may get no batch
+        self.horizon, self._group, device = horizon, group, group.device
+        self._samples = [torch.zeros(0, _FACTS + len(_GROUP_SIZES), device=device)]  # a rank may get no batch
         self._group_means = _GROUP_MEANS.to(device)
 
     def digest(
         self,
         output: Tensor | Sharpened,
-        log_baseline: Tensor | None,
+        baseline_map: Tensor | None,
         log_prior: Tensor,
         gaze: Tensor,
         steps: Tensor,
@@ -74,7 +67,9 @@ class CalibrationFit(Metric):
     ) -> Tensor:
         """A batch as `update` takes it. The baseline, by default uniform, is also the floor of maps without bells."""
         valid, prior = maps.is_valid(gaze), at_gaze(log_prior, gaze)
-        baseline = torch.full_like(prior, maps.LOG_UNIFORM) if log_baseline is None else at_gaze(log_baseline, gaze)
+        baseline = torch.full_like(prior, maps.LOG_UNIFORM)
+        if baseline_map is not None:
+            baseline = at_gaze(baseline_map, gaze).log()
         # Besides a map's tempered share, the gazed cell may have mass that no temperature changes.
         log_maps: Any = output
         under, map_share, fixed = baseline, torch.ones_like(prior), torch.zeros_like(prior)
@@ -99,11 +94,10 @@ class CalibrationFit(Metric):
         return torch.cat([torch.stack(torch.broadcast_tensors(*facts), -1), groups], -1)[valid]
 
     def update(self, digest: Tensor) -> None:
-        self.samples.append(digest)
+        self._samples.append(digest)
 
-    def compute(self) -> list[Tensor]:
-        """The fields of a `Fit`."""
-        samples = dim_zero_cat(self.samples).cpu()
+    def fit(self) -> Fit:
+        samples = self._group.concatenated(torch.cat(self._samples))
         value, map_share, fixed, under, baseline, prior, step, block = samples[:, :_FACTS].unbind(1)
         value, groups = value - samples[:, -1], samples[:, _FACTS:] - samples[:, -1:]
         basis, step, log_sizes = maps.step_basis(self.horizon, _KNOTS), step.long(), _GROUP_SIZES.log()
@@ -131,11 +125,8 @@ class CalibrationFit(Metric):
             future = step >= min(1, self.horizon - 1)
             fitted, (sharpness, floor) = log_likelihoods()[future], by_step()
             gain_bits = (fitted - prior[future]).mean() / math.log(2)
-            return [1 / sharpness, floor, gain_bits, _is_clear_gain(fitted - baseline[future], block[future])]
-
-    def fit(self) -> Fit:
-        temperature, floor, gain_bits, beats_baseline = self.compute()
-        return Fit(temperature.reshape(-1), floor.reshape(-1), float(gain_bits), bool(beats_baseline))
+            beats_baseline = _is_clear_gain(fitted - baseline[future], block[future])
+            return Fit(1 / sharpness, floor, float(gain_bits), bool(beats_baseline))
 
 
 def _is_clear_gain(gains: Tensor, blocks: Tensor) -> Tensor:
@@ -168,7 +159,7 @@ def fit_calibrations(
         under = {name: computed[floor] for name, floor in floors.items()}
         return {name: fits[name].digest(output, under.get(name), *truth) for name, output in predictor(batch)}
 
-    for digests in map_in_threads(digest, batches_of(reader, windows, horizon, group), device):
+    for digests in map_in_threads(digest, batches_of(reader, windows, horizon, group, "Calibrating"), device):
         for name, fit in fits.items():
             fit.update(digests[name])
     return {name: fit.fit() for name, fit in fits.items()}
@@ -182,7 +173,7 @@ def calibrated(
     for name, fit in fit_calibrations(predictor, {}, reader, windows, log_prior, horizon, group).items():
         fit.apply(calibrations[name])
 
-    def predict(batch: Batch) -> Iterator[tuple[str, Tensor]]:
+    def predict(batch: Batch) -> Iterator[tuple[str, Density]]:
         return ((name, calibrations[name](log_maps)) for name, log_maps in predictor(batch))
 
     return Predictor(predictor.names, predict)
@@ -204,7 +195,7 @@ def fit_baselines(split: Split, horizon: int, calibration_windows: int, group: P
         baselines.last_gaze.fit_step(step, torch.from_numpy(start), torch.from_numpy(end))
     baselines.to(group.device)
 
-    reader, floors = SplitReader(split, group.device), {"last-gaze": baselines.prior}
+    reader, floors = SplitReader(split, group.device), {"last-gaze": lambda _: baselines.log_prior.exp()}
     fits = fit_calibrations(baselines.uncalibrated(), floors, reader, validation, baselines.log_prior, horizon, group)
     for name, fit in fits.items():
         fit.apply(baselines.calibration_of(name))
@@ -214,7 +205,10 @@ def fit_baselines(split: Split, horizon: int, calibration_windows: int, group: P
 def calibrate(forecaster: Forecaster, reader: SplitReader, windows: Windows, group: ProcessGroup) -> None:
     """Calibrate every output. One that does not clearly beat its baseline is replaced by it."""
     baselines, predictor = forecaster.baselines, forecaster.uncalibrated()
-    by_name = {"prior": baselines.prior, "last-gaze": baselines.around_last_gaze}
+    by_name: dict[str, Callable[[Batch], Tensor]] = {
+        "prior": lambda _: baselines.log_prior.exp(),
+        "last-gaze": lambda batch: baselines.around_last_gaze(batch).map,
+    }
     floors = {name: by_name[floor] for name in predictor.names if (floor := forecaster.floor_of(name))}
     fits = fit_calibrations(predictor, floors, reader, windows, baselines.log_prior, forecaster.horizon, group)
     for name, fit in fits.items():

@@ -23,22 +23,26 @@ def at_gaze(values: Tensor, gaze: Tensor) -> Tensor:
     return maps.value_at(values.expand(*gaze.shape[:-1], SIZE, SIZE), gaze)
 
 
-def auc(values: Tensor, gaze: Tensor) -> Tensor:
-    """The share of cells below the gazed one; ties count half."""
-    return 0.5 + 0.5 * _comparison(values, gaze).mean(-1)
+class Ranking:
+    """How the gazed cell compares with each cell."""
 
+    def __init__(self, values: Tensor, gaze: Tensor) -> None:
+        self._signs = (at_gaze(values, gaze)[..., None] - values.flatten(-2)).sign_()  # 1 where it is higher
 
-def shuffled_auc(values: Tensor, gaze: Tensor, gaze_counts: Tensor, crowd: Tensor) -> Tensor:
-    """AUC against the gaze on all other frames: `gaze_counts` `[64, 64]` less this frame's `crowd` `[..., n, 2]`."""
-    comparison, valid = _comparison(values, gaze), maps.is_valid(crowd)
-    own = (comparison.gather(-1, maps.flat_cell_of(crowd)) * valid).sum(-1)
-    others = (gaze_counts.sum() - valid.sum(-1)).clamp_min(1)
-    return 0.5 + 0.5 * (comparison @ gaze_counts.flatten() - own) / others
+    def auc(self) -> Tensor:
+        """The share of cells below the gazed one; ties count half."""
+        return 0.5 + 0.5 * self._signs.mean(-1)
 
+    def shuffled_auc(self, gaze_counts: Tensor, crowd: Tensor) -> Tensor:
+        """Against the gaze on all other frames: `gaze_counts` `[64, 64]` less this frame's `crowd` `[..., n, 2]`."""
+        valid = maps.is_valid(crowd)
+        own = (self._signs.gather(-1, maps.flat_cell_of(crowd)) * valid).sum(-1)
+        others = (gaze_counts.sum() - valid.sum(-1)).clamp_min(1)
+        return 0.5 + 0.5 * (self._signs @ gaze_counts.flatten() - own) / others
 
-def average_precision(values: Tensor, gaze: Tensor) -> Tensor:
-    """Area under precision-recall with the gazed cell as the one positive: 1 over the cells at least as high."""
-    return 1 / (CELLS - _comparison(values, gaze).clamp_min_(0).sum(-1))
+    def average_precision(self) -> Tensor:
+        """Area under precision-recall with the gazed cell as the one positive: 1 over the cells at least as high."""
+        return 1 / (CELLS - self._signs.clamp_min(0).sum(-1))
 
 
 def nss(values: Tensor, gaze: Tensor) -> Tensor:
@@ -47,8 +51,8 @@ def nss(values: Tensor, gaze: Tensor) -> Tensor:
     return torch.where(spread > 1e-9, at_gaze(centred, gaze) / spread, 0)
 
 
-def information_gain_bits(log_densities: Tensor, log_prior: Tensor, gaze: Tensor) -> Tensor:
-    return (at_gaze(log_densities, gaze) - at_gaze(log_prior, gaze)) / torch.tensor(2.0).log()
+def information_gain_bits(densities: Tensor, log_prior: Tensor, gaze: Tensor) -> Tensor:
+    return (at_gaze(densities, gaze).log() - at_gaze(log_prior, gaze)) / torch.tensor(2.0).log()
 
 
 def angle_deg(first: Tensor, second: Tensor, fov_deg: Tensor) -> Tensor:
@@ -68,8 +72,3 @@ def region(densities: Tensor, gaze: Tensor, probability: float) -> tuple[Tensor,
     threshold = maps.region_threshold(densities, probability)
     below = (threshold[..., None, None] - densities).sign_().clamp_min_(0).mean((-2, -1))
     return 1 - below, (at_gaze(densities, gaze) >= threshold).float()
-
-
-def _comparison(values: Tensor, gaze: Tensor) -> Tensor:
-    """`[..., cells]`: 1 where the gazed cell is higher, 0 on a tie, -1 where it is lower."""
-    return (at_gaze(values, gaze)[..., None] - values.flatten(-2)).sign_()

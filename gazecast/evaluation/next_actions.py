@@ -10,9 +10,29 @@ from gazecast.data.labels import Tier
 from gazecast.data.next_actions import Questions
 
 COLUMNS = [
-    Column("ahead_top1", "next: top-1", ".3f"),
-    Column("ahead_top5", "top-5", ".3f"),
-    Column("ahead_mean_recall5", "mean top-5 recall", ".3f"),
+    Column(
+        "ahead_top1",
+        "next: top-1",
+        ".3f",
+        meaning="The share of actions that were named before they began.",
+        better="higher",
+    ),
+    Column(
+        "ahead_top5",
+        "next: top-5",
+        ".3f",
+        meaning="The share that were among the five likeliest.",
+        better="higher",
+        in_terminal=False,
+    ),
+    Column(
+        "ahead_mean_recall5",
+        "next: top-5 by class",
+        ".3f",
+        meaning="The same, with all classes counting equally.",
+        better="higher",
+        in_terminal=False,
+    ),
 ]
 
 

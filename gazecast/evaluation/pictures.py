@@ -33,7 +33,7 @@ def example_pictures(evaluator: Evaluator, forecaster: Forecaster, kind: InputKi
     targets = reader.targets(windows, horizon, frames_at)
     batches = [reader.batch(windows[index : index + 1]) for index in range(len(windows))]
     log_densities = torch.cat([forecaster(batch, kind) for batch in batches])
-    gains = information_gain_bits(log_densities, evaluator.baselines.log_prior, targets.gaze)
+    gains = information_gain_bits(log_densities.exp(), evaluator.baselines.log_prior, targets.gaze)
     gains = gains.masked_fill(~maps.is_valid(targets.gaze), torch.nan)[:, 1:].nanmean(1)
     ranked = gains.argsort(descending=True).tolist()
     steps = np.unique(np.linspace(0, horizon - 1, _COLUMNS).round().astype(int)).tolist()

@@ -37,7 +37,7 @@ def scores_of_places(places: Tensor, truth: Truth) -> dict[str, Tensor]:
 def scores_of_density(density: Density, truth: Truth) -> dict[str, Tensor]:
     point, gaze = density.point(), truth.gaze
     low, high = density.box(point, BOX_PROBABILITY).split(2, -1)
-    gain = density.log_prob(gaze) - Density(truth.log_prior).log_prob(gaze)
+    gain = density.log_prob(gaze) - Density(truth.log_prior.exp()).log_prob(gaze)
     return scores_of_places(point, truth) | {
         "continuous_gain_bits": gain / math.log(2),
         "box_area": (high - low).prod(-1),

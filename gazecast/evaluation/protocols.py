@@ -13,7 +13,7 @@ from gazecast.core import maps
 from gazecast.core.errors import GazecastError
 from gazecast.core.maps import CELLS, SIZE
 from gazecast.core.results import Column
-from gazecast.evaluation import metrics
+from gazecast.evaluation import gaze_columns, metrics
 from gazecast.evaluation.metrics import Truth
 from gazecast.evaluation.points import with_means_during_saccades
 
@@ -30,32 +30,32 @@ class Protocol:
     scores_points: bool = False  # besides the grid, which is all that `score_samples` gets
 
 
-def _default(log_densities: Tensor, truth: Truth) -> dict[str, Tensor]:
-    gaze, densities = truth.gaze, log_densities.exp()
+def _default(densities: Tensor, truth: Truth) -> dict[str, Tensor]:
+    gaze, ranking = truth.gaze, metrics.Ranking(densities, truth.gaze)
     area, inside = metrics.region(densities, gaze, 0.9)
     return {
-        "info_gain_bits": metrics.information_gain_bits(log_densities, truth.log_prior, gaze),
-        "auc": metrics.auc(log_densities, gaze),
-        "sauc": metrics.shuffled_auc(log_densities, gaze, truth.gaze_counts, truth.crowd),
+        "info_gain_bits": metrics.information_gain_bits(densities, truth.log_prior, gaze),
+        "auc": ranking.auc(),
+        "sauc": ranking.shuffled_auc(truth.gaze_counts, truth.crowd),
         "nss": metrics.nss(densities, gaze),
-        "aupr": metrics.average_precision(log_densities, gaze),
+        "aupr": ranking.average_precision(),
         "region_area": area,
         "region_coverage": inside,
     }
 
 
-def _dfg(log_densities: Tensor, truth: Truth) -> dict[str, Tensor]:
+def _dfg(densities: Tensor, truth: Truth) -> dict[str, Tensor]:
     """The DFG authors' scripts, with the expectation of their random AUC, on the 64x64 grid."""
     gaze, cells = truth.gaze, torch.arange(SIZE, device=truth.gaze.device)
     zero_padded_blur = (-0.5 * ((cells[:, None] - cells) / 5).square()).clamp_min(-30).exp()
-    smooth = maps.min_max(zero_padded_blur @ maps.min_max(log_densities) @ zero_padded_blur)
+    smooth = maps.min_max(zero_padded_blur @ maps.min_max(densities.log()) @ zero_padded_blur)
     camera = torch.tensor([60, 2 * math.degrees(math.atan(0.75 * math.tan(math.radians(30))))], device=gaze.device)
-    far_edge_of_peak = maps.peak(log_densities).expand_as(gaze) + 0.5 / SIZE
+    far_edge_of_peak = maps.peak(densities).expand_as(gaze) + 0.5 / SIZE
     return {
-        "auc": metrics.auc((10 * smooth).floor(), gaze),
+        "auc": metrics.Ranking((10 * smooth).floor(), gaze).auc(),
         "aae_deg": metrics.angle_deg(far_edge_of_peak, gaze, camera),
         "nss": metrics.nss(smooth, gaze),
-        "info_gain_bits": metrics.information_gain_bits(log_densities, truth.log_prior, gaze),
+        "info_gain_bits": metrics.information_gain_bits(densities, truth.log_prior, gaze),
     }
 
 
@@ -64,13 +64,13 @@ _GLC_GRID = 11
 _THRESHOLDS = (*np.linspace(0, 0.02, _GLC_GRID).tolist(), *np.linspace(0.04, 0.98, 48).tolist())
 
 
-def _glc(log_densities: Tensor, truth: Truth) -> dict[str, Tensor]:
+def _glc(densities: Tensor, truth: Truth) -> dict[str, Tensor]:
     """Precision and recall against a 19x19 Gaussian's cells above 0.001, at each threshold."""
     gaze, device = truth.gaze, truth.gaze.device
     offsets = torch.arange(SIZE, device=device) - maps.cell_of(gaze)[..., None]
     bells = functional.normalize((-0.5 * (offsets / 3.2).square()).exp() * (offsets.abs() <= 9), p=1, dim=-1)
     positive = (bells[..., 1, :, None] * bells[..., 0, None, :] > 0.001).flatten(-2).float()
-    scaled = maps.min_max(log_densities.exp()).flatten(-2)
+    scaled = maps.min_max(densities).flatten(-2)
     passed = torch.bucketize(scaled, torch.tensor(_THRESHOLDS, device=device)).expand(*gaze.shape[:-1], CELLS)
 
     def above_each_threshold(weights: Tensor) -> Tensor:
@@ -82,7 +82,7 @@ def _glc(log_densities: Tensor, truth: Truth) -> dict[str, Tensor]:
     scores = {
         f"{name}@{index}": curve[..., index] for name, curve in curves.items() for index in range(len(_THRESHOLDS))
     }
-    return scores | {"info_gain_bits": metrics.information_gain_bits(log_densities, truth.log_prior, gaze)}
+    return scores | {"info_gain_bits": metrics.information_gain_bits(densities, truth.log_prior, gaze)}
 
 
 def _best_f1(means: Means) -> Means:
@@ -96,21 +96,10 @@ def _best_f1(means: Means) -> Means:
     return scores | {"f1_any_threshold": f1.max(0), "info_gain_bits": means["info_gain_bits"]}
 
 
-_GAIN, _AUC, _NSS = Column("info_gain_bits", "IG bits", ".2f"), Column("auc", "AUC", ".3f"), Column("nss", "NSS", ".2f")
-_AAE = Column("aae_deg", "AAE°", ".2f")
-_DEFAULT_COLUMNS = (
-    *(_GAIN, _AUC, Column("sauc", "sAUC", ".3f"), _NSS, _AAE, Column("error_pct_diagonal", "err %diag", ".1f")),
-    Column("aupr", "AUPR", ".3f"),
-    *(Column("region_area", "90% area", ".1%"), Column("region_coverage", "gaze inside", ".1%")),
-)
-_GLC_COLUMNS = (
-    *(Column("f1", "F1", ".3f"), Column("precision", "precision", ".3f"), Column("recall", "recall", ".3f")),
-    *(Column("f1_any_threshold", "F1, any threshold", ".3f"), _GAIN),
-)
 PROTOCOLS = {
-    "default": Protocol("default", _DEFAULT_COLUMNS, _default, with_means_during_saccades, scores_points=True),
-    "dfg": Protocol("dfg", (_AUC, _AAE, _NSS, _GAIN), _dfg),
-    "glc": Protocol("glc", _GLC_COLUMNS, _glc, _best_f1, fixations_only=True),
+    "default": Protocol("default", gaze_columns.DEFAULT, _default, with_means_during_saccades, scores_points=True),
+    "dfg": Protocol("dfg", gaze_columns.DFG, _dfg),
+    "glc": Protocol("glc", gaze_columns.GLC, _glc, _best_f1, fixations_only=True),
 }
 
 

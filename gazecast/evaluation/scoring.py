@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 from torch import Tensor
-from torchmetrics import Metric
 
 from gazecast.core import maps
 from gazecast.core.batch import Batch, Targets
+from gazecast.core.console import with_progress
 from gazecast.core.density import Density
 from gazecast.core.devices import map_in_threads, to_device
 from gazecast.core.distributed import ProcessGroup
@@ -32,21 +32,16 @@ def gaze_counts(split: Split, role: str) -> Tensor:
     return counts.view(maps.SIZE, maps.SIZE)
 
 
-class GazeScores(Metric):
+class GazeScores:
     """Sums of a protocol's scores by block and step. The last score is the number of samples."""
 
-    full_state_update = False
-    sums: Tensor
-    error_counts: Tensor  # [steps, units, bins]
-
-    def __init__(self, protocol: Protocol, blocks: int, steps: int, across_ranks: bool = False) -> None:
-        super().__init__(sync_on_compute=across_ranks)
-        self.protocol = protocol
+    def __init__(self, protocol: Protocol, blocks: int, steps: int, group: ProcessGroup) -> None:
+        self.protocol, self._group = protocol, group
         one, flat = torch.ones(1, 1, 2), torch.zeros(maps.SIZE, maps.SIZE)
         truth = Truth(one, one[None], one, one[..., 0], one[..., 0], flat, flat)
         self.keys = list(self._scores(flat[None, None], truth))
-        self.add_state("sums", torch.zeros(blocks, steps, len(self.keys) + 1), dist_reduce_fx="sum")
-        self.add_state("error_counts", torch.zeros(steps, len(points.UNITS), points.BINS), dist_reduce_fx="sum")
+        self.sums = torch.zeros(blocks, steps, len(self.keys) + 1, device=group.device)
+        self.error_counts = torch.zeros(steps, len(points.UNITS), points.BINS, device=group.device)
 
     def of_samples(self, prediction: Tensor | Density, truth: Truth) -> Tensor:
         """Of a density, of log densities, or of places, which have errors and no other score."""
@@ -63,6 +58,8 @@ class GazeScores(Metric):
             self.error_counts.scatter_add_(2, bins, by_step[:, -1:].expand_as(bins))
 
     def compute(self) -> tuple[Tensor, Tensor]:
+        """Once, on all ranks."""
+        self._group.all_sum([self.sums, self.error_counts])
         return self.sums.cpu().double(), self.error_counts.cpu().double()
 
     def _scores(self, prediction: Tensor | Density, truth: Truth) -> dict[str, Tensor]:
@@ -70,10 +67,9 @@ class GazeScores(Metric):
         if isinstance(prediction, Tensor):
             if prediction.ndim == truth.gaze.ndim:
                 return points.scores_of_places(prediction[:, :steps], truth)
-            is_one_map = prediction.stride(0) == 0
-            prediction = Density(prediction[:1] if is_one_map else prediction)
+            prediction = Density(prediction.exp())
         density = prediction.each(lambda part: part[:, :steps])
-        scores = self.protocol.score_samples(density.log_grid(), truth)
+        scores = self.protocol.score_samples(density.grid(), truth)
         return scores | points.scores_of_density(density, truth) if self.protocol.scores_points else scores
 
 
@@ -98,11 +94,12 @@ class Scores:
 
 
 def batches_of(
-    reader: SplitReader, windows: Windows, steps: int, group: ProcessGroup
+    reader: SplitReader, windows: Windows, steps: int, group: ProcessGroup, doing: str = "Scoring"
 ) -> Iterator[tuple[slice, Batch, Targets]]:
     """This rank's share of the windows, in batches that suit the device: small ones stay in a CPU's cache."""
     size = 64 if group.device.type == "cuda" else max(8, 64 // steps)
-    for part in group.own_batches(len(windows), size):
+    parts = group.own_batches(len(windows), size)
+    for part in with_progress(parts, len(parts), doing):
         yield part, reader.batch(windows[part]), reader.targets(windows[part], steps)
 
 
@@ -123,7 +120,7 @@ def score(
     counts = gaze_counts(split, SPLITS[split.role_at[windows.position[0]]]).to(device)
     cameras = np.array([(*(shard.fov_deg or (np.nan, np.nan)), shard.aspect) for shard in store.shards], np.float32)
     block_count = int(blocks.max()) + 1
-    totals = {name: GazeScores(protocol, block_count, steps, group.size > 1).to(device) for name in predictor.names}
+    totals = {name: GazeScores(protocol, block_count, steps, group) for name in predictor.names}
 
     def score_batch(part: slice, batch: Batch, targets: Targets) -> tuple[slice, dict[str, Tensor]]:
         camera = to_device(cameras[store.recording_at[windows.position[part]], None], device)

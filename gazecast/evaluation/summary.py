@@ -19,9 +19,8 @@ _MIN_BLOCKS = 3
 def tabulate(scores: Scores, title: str, fps: float, with_past_gaze: Container[str] = ()) -> Result:
     """Rows average steps 1 to L-1, and hold step 0 apart. A single step has no rows with past gaze, which holds it."""
     blocks, steps, _ = next(iter(scores.sums.values())).shape
-    draws = np.random.default_rng(0).multinomial(blocks, np.full(blocks, 1 / blocks), _RESAMPLES)
     names = [name for name in scores.sums if steps > 1 or name not in with_past_gaze]
-    rows = [_row(scores, name, draws if blocks >= _MIN_BLOCKS else None) for name in names]
+    rows = [_row(scores, name) for name in names]
 
     hidden = "aae_deg" if np.isnan(rows[0].get("aae_deg", 0)) else "error_pct_diagonal"
     headline, *others = (column for column in scores.protocol.columns if column.key != hidden)
@@ -31,11 +30,12 @@ def tabulate(scores: Scores, title: str, fps: float, with_past_gaze: Container[s
         f"95% intervals resample {blocks} {scores.block_kind}" if blocks >= _MIN_BLOCKS else "too few for intervals"
     )
     result = Result(Table(f"{title}: {span}, {scores.protocol.name} protocol", columns, rows))
-    result.notes.append(f"{scores.windows:,} windows; {spread}.")
+    result.notes.append(f"{scores.windows:,} moments were scored; {spread}.")
     result.facts.update(protocol=scores.protocol.name, fps=fps, horizon=steps, windows=scores.windows)
     if steps > 1:
         current = [{"name": row["name"], **row["step_0"]} for row in rows if row["name"] not in with_past_gaze]
-        result.more_tables.append(Table("Step 0 (the current frame), rows without past gaze", columns[:5], current))
+        title = "Step 0 (the current frame), rows without past gaze"
+        result.more_tables.append(Table(title, columns[:5], current, in_terminal=False))
         if "hold" in scores.sums:
             result.more_tables += point_tables(rows, fps)
             result.notes += losses_to_hold(rows, with_past_gaze, fps)
@@ -43,18 +43,43 @@ def tabulate(scores: Scores, title: str, fps: float, with_past_gaze: Container[s
         for column in columns[:2] + [column for column in columns[2:] if column.key == "aae_deg"]:
             scored = [row for row in rows if not np.isnan(row[column.key])]
             lines = {row["name"]: (ahead_s, row["by_step"][column.key][1:]) for row in scored}
-            result.curves.append(Curve(f"{column.heading} against time ahead", "seconds ahead", column.heading, lines))
+            title = f"{column.heading[0].upper()}{column.heading[1:]}, against time ahead"
+            result.curves.append(Curve(title, "seconds ahead", column.arrowed_heading, lines))
     return result
 
 
-def _row(scores: Scores, name: str, draws: np.ndarray | None) -> dict[str, Any]:
+def gain_over(scores: Scores, name: str, baseline: str) -> tuple[float, list[float] | None]:
+    """In bits, with a paired interval if there are blocks enough."""
+    future = [_future(scores.sums[each]) for each in (name, baseline)]
+
+    def difference(weights: np.ndarray) -> np.ndarray:
+        ours, theirs = (_means(scores, np.tensordot(weights, sums, 1))["info_gain_bits"] for sums in future)
+        return np.asarray(ours - theirs)
+
+    draws = _draws(len(future[0]))
+    interval = None if draws is None else np.nanpercentile(difference(draws), (2.5, 97.5)).tolist()
+    return float(difference(np.ones(len(future[0])))), interval
+
+
+def _future(sums: np.ndarray) -> np.ndarray:
+    return sums[:, 1:] if sums.shape[1] > 1 else sums
+
+
+def _draws(blocks: int) -> np.ndarray | None:
+    """How often each resample holds each block."""
+    if blocks < _MIN_BLOCKS:
+        return None
+    return np.random.default_rng(0).multinomial(blocks, np.full(blocks, 1 / blocks), _RESAMPLES)
+
+
+def _row(scores: Scores, name: str) -> dict[str, Any]:
     sums = scores.sums[name]
     total = sums.sum(0)
     future = slice(min(1, len(total) - 1), None)
     by_step = _means(scores, total[:, None])
     row: dict[str, Any] = {"name": name, **{key: float(mean) for key, mean in _means(scores, total[future]).items()}}
-    if draws is not None:
-        resampled = _means(scores, np.tensordot(draws, sums[:, future], 1))
+    if (draws := _draws(len(sums))) is not None:
+        resampled = _means(scores, np.tensordot(draws, _future(sums), 1))
         row["intervals"] = {
             key: np.nanpercentile(means, (2.5, 97.5)).tolist()
             for key, means in resampled.items()

@@ -25,7 +25,14 @@ from gazecast.models.activity.gaze_maps import (
     drawn_gaze,
     size_to_crop,
 )
-from gazecast.models.activity.loading import classifier_settings_of, encoder_of, load_classifier, main_arm, own_gaze_run
+from gazecast.models.activity.loading import (
+    classifier_settings_of,
+    encoder_of,
+    is_exact,
+    load_classifier,
+    main_arm,
+    own_gaze_run,
+)
 from gazecast.models.activity.temporal import Sequences, TemporalClassifier
 from gazecast.models.backbones.motion import MotionMeter, motion_frame_size
 from gazecast.models.backbones.tokens import summarised
@@ -62,7 +69,7 @@ class ActivityStream:
         self._network = cast(TemporalClassifier, load_classifier(self.run, self._device))
         self._frame_encoder = encoder_of(self.run, settings.backbone, settings.tuned_blocks)
         self._crop_encoder = encoder_of(self.run, settings.backbone)
-        self._lags = self._frame_encoder.window.frame_lags(self.fps)
+        self._lags, self._is_exact = self._frame_encoder.window.frame_lags(self.fps), is_exact(self.run)
         self._anticipator = None
         if settings.gaze == "anticipated":
             self._anticipator = Anticipator(own_gaze_run(self.run), device=self._device)
@@ -110,8 +117,8 @@ class ActivityStream:
     def _map_of(self, frame: np.ndarray, place: np.ndarray) -> Tensor:
         if self._anticipator:
             frames = [scaled(frame, size)[None] for size in self._anticipator.frame_sizes]
-            density = self._anticipator.advance(frames, np.full((1, 2), np.nan), self._kind)
-            return coarse(density.log_grid()[:, :1].to(self._device))[0, 0].float()
+            window = self._anticipator.advance(frames, np.full((1, 2), np.nan))
+            return coarse(self._anticipator.forecaster.density(window, self._kind, 1).grid())[0, 0].float()
         if self._settings.gaze == "true":
             return drawn_gaze(to_device(place[None].astype(np.float32), self._device), SIGMA_ON_TOKENS)
         return constant_maps(self._place, (), self._device)
@@ -129,10 +136,10 @@ class ActivityStream:
             return
         shown = [self._frames[max(0, len(self._frames) - 1 - lag)] for lag in self._lags]
         clips = [np.stack(frames) for frames in zip(*shown, strict=True)]
-        tokens = [self._frame_encoder(clips[0][None], self._device)]
+        tokens = [self._frame_encoder(clips[0][None], self._device, self._is_exact)]
         if settings.crop_side:
             crop = cropped(clips[1], crop_places(self._maps[-1][None])[0], side)
-            tokens.append(summarised(self._crop_encoder(crop[None], self._device)))
+            tokens.append(summarised(self._crop_encoder(crop[None], self._device, self._is_exact)))
         self._tokens.append(np.concatenate(tokens, 1)[0])
 
     def _logits(self) -> Tensor:

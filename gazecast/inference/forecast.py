@@ -60,22 +60,22 @@ class Forecast:
     @cached_property
     def log_density(self) -> np.ndarray:
         """`[steps, 64, 64]`: the log of the probability of each cell."""
-        return self._density.log_grid()[0].numpy()
+        return np.asarray(np.log(self.density))
 
     @cached_property
     def density(self) -> np.ndarray:
-        return np.asarray(np.exp(self.log_density))
+        return self._density.grid()[0].numpy()
 
     @cached_property
     def peaks(self) -> np.ndarray:
-        return maps.peak(torch.from_numpy(self.log_density)).numpy()
+        return maps.peak(torch.from_numpy(self.density)).numpy()
 
     def region(self, probability: float = 0.9, size: int = maps.SIZE) -> np.ndarray:
         """`[steps, size, size]`, true in the smallest region that holds the gaze with that probability."""
         probability = _checked_probability(probability)
         if size not in range(maps.SIZE, _LARGEST_REGION + 1, maps.SIZE):
             raise GazecastError(f"a region's size is a multiple of {maps.SIZE} up to {_LARGEST_REGION}, not {size}")
-        cells = self._density.log_grid(int(size))[0].exp()
+        cells = self._density.grid(int(size))[0]
         return (cells >= maps.region_threshold(cells, probability)[:, None, None]).numpy()
 
     def _ahead(self, seconds: float) -> Density:

@@ -23,10 +23,17 @@ _PUSHES_TO_TELL_THE_UNIT = 32
 
 
 class GazeStream:
-    """`inputs` fixes what the model may see. By default it uses video and gaze, each once some has been pushed."""
+    """`inputs` fixes what the model may see. By default it uses video and gaze, each once some has been pushed.
 
-    def __init__(self, run: Address, inputs: InputKind | None = None, device: str | torch.device = "auto") -> None:
+    `compile` makes pushes on a CPU quicker, and the first stream of a run some seconds slower to start.
+    """
+
+    def __init__(
+        self, run: Address, inputs: InputKind | None = None, device: str | torch.device = "auto", compile: bool = True
+    ) -> None:
         self._model = Anticipator(run, inputs, device)
+        if compile:
+            self._model.compile()
         self.fps, self.horizon = self._model.fps, self._model.horizon
         self._position = torch.zeros(1, dtype=torch.long, device=self._model.device)
         self.reset()

@@ -11,6 +11,9 @@ import pyarrow as pa
 import pyarrow.csv
 import torch
 
+from gazecast.core.batch import Batch
+from gazecast.core.console import with_progress
+from gazecast.core.devices import map_in_threads
 from gazecast.core.errors import GazecastError
 from gazecast.core.maps import SIZE, peak
 from gazecast.core.outputs import Outputs
@@ -79,23 +82,25 @@ def predict_video(
             maps_file = stack.enter_context(stack.enter_context(outputs.writing("maps.npy")).open("wb"))
             np.lib.format.write_array_header_1_0(maps_file, {"descr": "<f2", "fortran_order": False, "shape": shape})
 
+        def anticipate(batch: Batch) -> tuple[np.ndarray, torch.Tensor]:
+            density = model.density(batch, kind)
+            grid = density.grid()
+            return torch.cat([density.point(), peak(grid)], -1).numpy(), grid
+
         def maps_ahead() -> Iterator[np.ndarray]:
-            done = 0
-            for frames, gaze in steps.batches(model.frame_sizes):
-                density = model.advance(frames, gaze, kind)
-                log_grid = density.log_grid()
-                places = torch.cat([density.point(), peak(log_grid)], -1).numpy()
+            done, batches = 0, ((model.advance(*each),) for each in steps.batches(model.frame_sizes))
+            for places, grid in map_in_threads(anticipate, batches, model.device):
                 write(done, (places * np.tile([steps.info.width, steps.info.height], 2)).round(2))
                 if maps:
-                    maps_file.write(log_grid.half().numpy().astype("<f2", copy=False).tobytes())
-                done += len(gaze)
-                yield from log_grid[:, ahead].exp().numpy()
+                    maps_file.write(grid.log().half().numpy().astype("<f2", copy=False).tobytes())
+                done += len(places)
+                yield from grid[:, ahead].numpy()
 
         if overlay:
             with outputs.writing("overlay.mp4") as path:
                 steps.write_overlay(_delayed(maps_ahead(), ahead, steps.fps), path)
         else:
-            deque(maps_ahead(), maxlen=0)
+            deque(with_progress(maps_ahead(), steps.count, f"Anticipating {video.name}"), maxlen=0)
     return drop_other_predictions(outputs, names)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from gazecast.core.console import with_progress
 from gazecast.core.density import BOX_PROBABILITY
 from gazecast.core.errors import GazecastError
 from gazecast.core.storage import Address
@@ -14,7 +15,6 @@ from gazecast.data.timing import timing_of
 from gazecast.inference.anticipator import Anticipator
 from gazecast.inference.forecast import step_ahead
 from gazecast.inference.predict import drop_other_predictions, prediction_outputs, warn_of_fallback, writing_places
-from gazecast.report.terminal import with_progress
 
 _PLACES = ("x_norm", "y_norm", "left", "top", "right", "bottom")
 _DENSITIES_AT_ONCE = 1024
@@ -35,7 +35,7 @@ def replay_gaze(model: Anticipator, gaze_file: Path, out: Address, lead: float |
     firsts = range(0, count, size)
     with writing_places(outputs, _PLACES, ahead, model.fps) as write:
         for first in with_progress(firsts, len(firsts), f"Anticipating {count:,} steps of {gaze_file.name}"):
-            density = model.advance([], gaze[first : first + size], "gaze")
+            density = model.density(model.advance([], gaze[first : first + size]), "gaze")
             if lead is not None:
                 density = density.at_step(ahead[0])
             point = density.point()

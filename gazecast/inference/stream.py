@@ -17,7 +17,9 @@ class Stream(GazeStream):
     A gaze run gives a `Forecast`, and an activity run an `Activity`.
     """
 
-    def __new__(cls, run: Address, inputs: InputKind | None = None, device: str | torch.device = "auto") -> Any:
+    def __new__(
+        cls, run: Address, inputs: InputKind | None = None, device: str | torch.device = "auto", compile: bool = True
+    ) -> Any:
         if Run(run).description.task in ("activity", "classifier"):
             return ActivityStream(run, inputs, device)
         return super().__new__(cls)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from gazecast.core import maps
 from gazecast.core.batch import Batch
+from gazecast.core.density import Density
 from gazecast.core.maps import CELLS, LOG_UNIFORM, SIZE
 from gazecast.models.calibration import Calibrated
 from gazecast.models.predictor import Predictor
@@ -69,9 +70,10 @@ class LastGaze(nn.Module):
         steps = torch.arange(horizon, device=device) if steps is None else steps
         lead = (steps + age[:, None]).clamp_max(horizon - 1)
         column, row = (torch.arange(SIZE, device=device) + SIZE - 1 - maps.cell_of(place)[..., None]).unbind(1)
-        spread = self.log_spread.flatten(0, 1)[lead[..., None] * _REACH + row[:, None]]
+        rows = lead[..., None] * _REACH + row[:, None]
+        spread = self.log_spread.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
         spread = spread.gather(-1, column[:, None, None].expand(-1, steps.shape[0], SIZE, -1))
-        return spread * (age < horizon)[:, None, None, None] + log_prior
+        return torch.addcmul(log_prior, spread, (age < horizon).float()[:, None, None, None])
 
 
 class Baselines(Calibrated):
@@ -93,15 +95,14 @@ class Baselines(Calibrated):
         )
 
     def predictor(self) -> Predictor:
-        centre = self.calibration["center"](centre_gaussian(self.log_prior.device).expand(self.horizon, -1, -1))
-        centred = {"center": lambda batch: self._for_all(centre, batch)}
-        return Predictor.of(centred | {"prior": self.prior, "last-gaze": self.around_last_gaze})
+        """The maps that serve every window are given, and so scored, once."""
+        centre = self.calibration["center"](centre_gaussian(self.log_prior.device).expand(1, self.horizon, -1, -1))
+        prior = Density(self.log_prior.exp()[None, None])
+        return Predictor.of({"center": lambda _: centre, "prior": lambda _: prior, "last-gaze": self.around_last_gaze})
 
-    def prior(self, batch: Batch) -> Tensor:
-        return self._for_all(self.log_prior, batch)
-
-    def around_last_gaze(self, batch: Batch, steps: Tensor | None = None) -> Tensor:
-        return self.calibration["last-gaze"](self.last_gaze(batch, self.log_prior, steps), self.log_prior, steps)
+    def around_last_gaze(self, batch: Batch, steps: Tensor | None = None) -> Density:
+        log_maps = self.last_gaze(batch, self.log_prior, steps)
+        return self.calibration_of("last-gaze").forward(log_maps, self.log_prior.exp(), steps)
 
     def hold(self, batch: Batch) -> Tensor:
         """Places `[batch, horizon, 2]`, off the grid: the latest sample or, without one, the prior's median."""

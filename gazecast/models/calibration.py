@@ -23,26 +23,25 @@ class Calibration(nn.Module):
         self.falls_back = False  # kept beside the floor, as a graph may not wait for the device to tell
         self.register_load_state_dict_post_hook(_note_fallback)
 
-    def forward(self, log_maps: Tensor, log_floor: Tensor | None = None, steps: Tensor | None = None) -> Tensor:
-        """Log densities at `steps`, by default the first few. The floor is uniform unless `log_floor` is given."""
+    def forward(self, log_maps: Tensor, under: Tensor | None = None, steps: Tensor | None = None) -> Density:
+        """At `steps`, by default the first few. The floor is a share of the density `under`, by default uniform."""
         chosen = slice(log_maps.shape[-3]) if steps is None else steps
-        return _floored(log_maps, self.temperature[chosen], log_floor, self.floor[chosen])
+        return Density(_floored(log_maps, self.temperature[chosen], under, self.floor[chosen]))
 
-    def with_bells(self, bells: Bells, log_maps: Tensor | None, log_prior: Tensor) -> Density:
+    def with_bells(self, bells: Bells, log_maps: Tensor | None, prior: Tensor) -> Density:
         """The floor is the prior, which also has the bells' rest unless there are maps for that."""
         steps = bells.rest.shape[1]
         floor = self.floor[:steps]
         kept = 1 - floor
         bells = Bells(kept[:, None] * bells.share, bells.centre, bells.spread, floor.addcmul(kept, bells.rest))
         if log_maps is None:
-            return Density(log_prior[None, None], bells)
-        return Density(_floored(log_maps, self.temperature[:steps], log_prior, floor / bells.rest), bells)
+            return Density(prior[None, None], bells)
+        return Density(_floored(log_maps, self.temperature[:steps], prior, floor / bells.rest), bells)
 
 
-def _floored(log_maps: Tensor, temperature: Tensor, log_floor: Tensor | None, floor: Tensor) -> Tensor:
-    own = maps.normalised(log_maps / temperature[:, None, None]).clamp_min(-60).exp()
-    under, share = 1 / maps.CELLS if log_floor is None else log_floor.exp(), floor[..., None, None]
-    return torch.addcmul(share * under, 1 - share, own).log()
+def _floored(log_maps: Tensor, temperature: Tensor, under: Tensor | None, floor: Tensor) -> Tensor:
+    own, share = maps.probabilities(log_maps / temperature[:, None, None]), floor[..., None, None]
+    return torch.addcmul(share * (1 / maps.CELLS if under is None else under), 1 - share, own)
 
 
 def _note_fallback(calibration: Calibration, _: object) -> None:

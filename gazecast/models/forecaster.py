@@ -53,7 +53,7 @@ class Forecaster(Calibrated):
 
     def forward(self, batch: Batch, kind: InputKind, horizon: int | None = None) -> Tensor:
         """Calibrated log densities `[batch, horizon, 64, 64]`."""
-        return self.density(batch, kind, horizon).log_grid()
+        return self.density(batch, kind, horizon).grid().log()
 
     def density(self, batch: Batch, kind: InputKind, horizon: int | None = None) -> Density:
         """`[batch, horizon]`, calibrated. A shorter `horizon` than the model's saves work."""
@@ -87,30 +87,29 @@ class Forecaster(Calibrated):
         wanted = {name: self.outputs[name] for name in names or self.outputs}
         uncalibrated, baselines = self.uncalibrated(wanted), self.baselines.predictor()
 
-        def predict(batch: Batch) -> Iterator[tuple[str, Tensor | Density]]:
-            last_gaze: Callable[[], Tensor] = cache(partial(self.baselines.around_last_gaze, batch))
+        def predict(batch: Batch) -> Iterator[tuple[str, Density]]:
+            last_gaze: Callable[[], Density] = cache(partial(self.baselines.around_last_gaze, batch))
             if with_baselines:
                 shown = dict(baselines(batch))
                 last_gaze = partial(shown.__getitem__, "last-gaze")
                 yield from shown.items()
             for name, output in uncalibrated(batch):
-                density = self._calibrated(name, output, batch, last_gaze)
-                yield name, density if density.bells else density.log_map
+                yield name, self._calibrated(name, output, batch, last_gaze)
 
         return Predictor([*baselines.names, *wanted] if with_baselines else list(wanted), predict)
 
     def _calibrated(
-        self, name: str, output: Tensor | Sharpened, batch: Batch, last_gaze: Callable[[], Tensor]
+        self, name: str, output: Tensor | Sharpened, batch: Batch, last_gaze: Callable[[], Density]
     ) -> Density:
-        calibration, log_prior, floor = self.calibration_of(name), self.baselines.log_prior, self.floor_of(name)
+        calibration, prior, floor = self.calibration_of(name), self.baselines.log_prior.exp(), self.floor_of(name)
         if floor != "last-gaze":
-            return Density(calibration(output, log_prior if floor else None))
+            return calibration(output, prior if floor else None)  # type: ignore[no-any-return]
         if calibration.falls_back:
-            density = Density(last_gaze())
+            density = last_gaze()
         elif isinstance(output, Sharpened):
-            density = calibration.with_bells(*output, log_prior)
+            density = calibration.with_bells(*output, prior)
         else:
-            density = Density(calibration(output, last_gaze()))
+            density = calibration(output, last_gaze().map)
         return _with_step_1_in_blinks(density, batch.past_gaze)
 
     def _steps(self, horizon: int | None = None) -> Tensor:
@@ -122,7 +121,7 @@ def _with_step_1_in_blinks(density: Density, past_gaze: Tensor) -> Density:
     is_lost = past_gaze[:, 0, :1].isnan()
     if past_gaze.is_cpu and not torch.compiler.is_exporting() and not is_lost.any():
         return density
-    windows, steps = (density.bells.rest if density.bells else density.log_map).shape[:2]
+    windows, steps = (density.bells.rest if density.bells else density.map).shape[:2]
     window = torch.arange(windows, device=past_gaze.device)[:, None]
     step = torch.arange(steps, device=past_gaze.device).maximum(is_lost.long())
     return density.each(lambda part: part if part.shape[1] == 1 else part[window, step])

@@ -82,6 +82,7 @@ class Output(NamedTuple):
 class GazeModel(nn.Module):
     kinds: tuple[InputKind, ...] = ("frame",)  # the input settings that it serves, the poorest first
     is_static = False  # true if each pass uses all parameters and never waits for the device, as CUDA graphs need
+    is_small = False  # true if a CPU takes longer to call its layers than to run them, and ONNX has them all
 
     def __init__(self, spec: GazeSpec) -> None:
         super().__init__()

@@ -78,5 +78,12 @@ class StepMaps(nn.Module):
     def forward(self, features: Tensor, steps: Tensor) -> Tensor:
         at_knots = self.read(features).float()
         with torch.autocast(features.device.type, enabled=False):
-            small = (self.basis[steps] @ at_knots.flatten(2)).unflatten(2, at_knots.shape[2:])
-            return self.upsample.T @ (small @ self.upsample)
+            if len(steps) > at_knots.shape[1]:  # the two commute, so the fewer maps are enlarged
+                return self._at(steps, self._enlarged(at_knots))
+            return self._enlarged(self._at(steps, at_knots))
+
+    def _at(self, steps: Tensor, at_knots: Tensor) -> Tensor:
+        return (self.basis[steps] @ at_knots.flatten(2).contiguous()).unflatten(2, at_knots.shape[2:])
+
+    def _enlarged(self, small: Tensor) -> Tensor:
+        return self.upsample.T @ (small @ self.upsample)

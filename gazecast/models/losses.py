@@ -33,4 +33,4 @@ def bell_loss(bells: Bells, log_maps: Tensor | None, gaze: Tensor) -> Loss:
     """Minus the log density at each valid place in `gaze`, `[batch, steps, 2]`. Without maps, the rest is uniform."""
     with torch.autocast(gaze.device.type, enabled=False):
         log_maps = gaze.new_zeros(maps.SIZE, maps.SIZE) if log_maps is None else log_maps.detach()
-        return Loss.of(-Density(maps.normalised(log_maps), bells).log_prob(gaze.nan_to_num()), maps.is_valid(gaze))
+        return Loss.of(-Density(maps.probabilities(log_maps), bells).log_prob(gaze.nan_to_num()), maps.is_valid(gaze))

@@ -4,23 +4,21 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from torch import Tensor
-
 from gazecast.core.batch import Batch
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """Yields for each name log maps `[batch, steps, 64, 64]`, places `[batch, steps, 2]`, or what has bells too.
+    """Yields for each name log maps `[batch, steps, 64, 64]`, places `[batch, steps, 2]`, or `Sharpened` maps.
 
-    That is `Sharpened` before calibration, and a `Density` after. Names may share work.
+    Calibration turns maps into a `Density`. Names may share work.
     """
 
     names: Sequence[str]
     predict: Callable[[Batch], Iterable[tuple[str, Any]]]
 
     @classmethod
-    def of(cls, functions: Mapping[str, Callable[[Batch], Tensor]]) -> "Predictor":
+    def of(cls, functions: Mapping[str, Callable[[Batch], Any]]) -> "Predictor":
         return cls(list(functions), lambda batch: ((name, function(batch)) for name, function in functions.items()))
 
     def __call__(self, batch: Batch) -> Iterable[tuple[str, Any]]:

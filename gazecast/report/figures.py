@@ -3,6 +3,7 @@
 import base64
 import io
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import cycle
@@ -12,13 +13,26 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from gazecast.core.results import Curve
 
-_BASELINES = ("center", "prior", "last-gaze", "hold", "majority", "perfectly calibrated")
-_GREYS = {"background": (0.88, 0.88, 0.88), "not coded": (1.0, 1.0, 1.0)}
+_BASELINES = {  # they are dashed, and have these colours in every report
+    "center": "#b5b5b5",
+    "prior": "#000000",
+    "last-gaze": "#6b6b6b",
+    "hold": "#8c6d4f",
+    "velocity": "#cdb48f",
+    "majority": "#000000",
+    "label-before": "#6b6b6b",
+    "perfectly calibrated": "#6b6b6b",
+}
+_TAB20 = matplotlib.color_sequences["tab20"]
+_PALETTE = [*_TAB20[:14:2], *_TAB20[16::2], *_TAB20[1:14:2], *_TAB20[17::2]]  # without its greys
+_OTHER = "other classes"
+_GREYS = {"background": (0.88, 0.88, 0.88), "not coded": (1.0, 1.0, 1.0), _OTHER: (0.55, 0.55, 0.55)}
 _STYLE = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
 
 
@@ -29,19 +43,24 @@ def _axes(width: float, height: float) -> Iterator[tuple[Figure, Axes]]:
         yield figure, figure.subplots()
 
 
-def curve_address(curve: Curve) -> str:
+def line_colours(rows: Iterable[str], curves: Iterable[Curve]) -> dict[str, str]:
+    """One for each name that a curve draws, in the order of a table's rows."""
+    drawn = dict.fromkeys(name for curve in curves for name in curve.lines)
+    names, palette = dict.fromkeys([*(name for name in rows if name in drawn), *drawn]), cycle(_PALETTE)
+    return {name: _BASELINES.get(name) or to_hex(next(palette)) for name in names}
+
+
+def curve_address(curve: Curve, colours: Mapping[str, str]) -> str:
     with _axes(6.2, max(3.3, 0.2 * len(curve.lines))) as (figure, axes):
-        colours = [*matplotlib.color_sequences["tab10"], *matplotlib.color_sequences["tab20b"][::2]]
-        axes.set_prop_cycle(color=colours)
         for index, (name, (x, y)) in enumerate(curve.lines.items()):
             if curve.points_only:
                 line = ""
             elif name in _BASELINES:
                 line = "--"
             else:
-                line = "-" if index < len(colours) else ":"
+                line = "-" if index < len(_PALETTE) else ":"
             marker = "o" if curve.points_only or len(x) < 16 else ""
-            axes.plot(x, y, line + marker, markersize=4, linewidth=1.4, label=name)
+            axes.plot(x, y, line + marker, markersize=4, linewidth=1.4, label=name, color=colours[name])
         axes.set(xlabel=curve.x_label, ylabel=curve.y_label)
         if curve.log_x:
             axes.set_xscale("log")
@@ -60,7 +79,7 @@ def picture_address(image: np.ndarray) -> str:
 
 def matrix_image(values: np.ndarray, names: list[str], row_label: str, column_label: str, format: str) -> np.ndarray:
     """A square table as colours, with its numbers where there is room."""
-    side = min(14, 2.5 + 0.45 * len(names))
+    side = min(10, 2.5 + 0.45 * len(names))
     with _axes(side + 0.8, side) as (figure, axes):
         figure.colorbar(axes.imshow(values, cmap="Blues"), shrink=0.7)
         size = 9 if len(names) <= 30 else 5
@@ -69,8 +88,8 @@ def matrix_image(values: np.ndarray, names: list[str], row_label: str, column_la
         axes.set(xlabel=column_label, ylabel=row_label)
         middle = (np.nanmax(values) + np.nanmin(values)) / 2
         for (row, column), value in np.ndenumerate(values) if len(names) <= 20 else ():
-            colour = "white" if value > middle else "black"
-            axes.text(column, row, f"{value:{format}}", ha="center", va="center", color=colour, fontsize=8)
+            colour, text = "white" if value > middle else "black", f"{value:{format}}" if value else ""
+            axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=7)
         return _pixels_of(figure)
 
 
@@ -99,23 +118,26 @@ def _address(media_type: str, content: bytes) -> str:
 
 def class_colours(names: Iterable[str]) -> np.ndarray:
     """RGB in 0-1. Past 18 classes, colours repeat."""
-    tab20 = matplotlib.color_sequences["tab20"]
-    palette = cycle([*tab20[:14:2], *tab20[16::2], *tab20[1:14:2], *tab20[17::2]])  # without its greys
+    palette = cycle(_PALETTE)
     return np.array([_GREYS.get(name) or next(palette) for name in names])
 
 
 def timeline_image(timelines: Mapping[str, np.ndarray], start_s: float, fps: float) -> np.ndarray:
-    """A strip for each timeline, which names a class at each step."""
-    names, numbers = np.unique(list(timelines.values()), return_inverse=True)
+    """A strip for each timeline, which names a class at each step. Those too brief to get a colour share one."""
+    named = np.array(list(timelines.values()))
+    longest = [name for name, _ in Counter(named.ravel().tolist()).most_common() if name not in _GREYS]
+    named = np.where(np.isin(named, longest[len(_PALETTE) :]), _OTHER, named)
+    names, numbers = np.unique(named, return_inverse=True)
+    across = min(6, max(1, 100 // (6 + max(map(len, names)))))  # names in a line of the legend
     colours = class_colours(names)
-    with _axes(9, 1.2 + 0.3 * len(timelines) + 0.2 * -(-len(names) // 6)) as (figure, axes):
+    with _axes(9, 1.2 + 0.3 * len(timelines) + 0.2 * -(-len(names) // across)) as (figure, axes):
         for row, own in enumerate(numbers):
             extent = (start_s, start_s + len(own) / fps, row + 0.4, row - 0.4)
             axes.imshow(colours[own][None], extent=extent, aspect="auto", interpolation="nearest")
         axes.set(xlabel="seconds", ylim=(len(timelines) - 0.5, -0.5))
         axes.set_yticks(range(len(timelines)), list(timelines))
         patches = [Patch(facecolor=colour, edgecolor="grey") for colour in colours]
-        figure.legend(patches, names.tolist(), loc="outside lower center", ncols=6, frameon=False)
+        figure.legend(patches, names.tolist(), loc="outside lower center", ncols=across, frameon=False)
         return _pixels_of(figure)
 
 

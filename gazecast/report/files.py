@@ -9,7 +9,7 @@ from gazecast import __version__
 from gazecast.core.csv_files import write_csv
 from gazecast.core.outputs import Outputs
 from gazecast.core.results import Result, Table, cell_text
-from gazecast.report.figures import curve_address, picture_address
+from gazecast.report.figures import curve_address, line_colours, picture_address
 
 _LATEX_WORDS = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "°": r"$^\circ$"}
 _LATEX_WORDS |= {"λ": r"$\lambda$", "±": r"$\pm$", "<": "$<$", ">": "$>$", "[": "{[}", "]": "{]}"}
@@ -47,7 +47,21 @@ def publish(result: Result, outputs: Outputs, stem: str = "report") -> str:
 
 def html(result: Result) -> str:
     helpers = {"cell_text": cell_text, "curve_address": curve_address, "picture_address": picture_address}
-    return rendered("page.html", result=result, version=__version__, **helpers)
+    colours = line_colours((row["name"] for row in result.table.rows), result.curves)
+    meanings = _meanings(result)
+    return rendered("page.html", result=result, colours=colours, meanings=meanings, version=__version__, **helpers)
+
+
+def _meanings(result: Result) -> list[dict[str, str]]:
+    """For each table, those of its rows and columns that no table before it has explained."""
+    known, explained, by_table = result.row_meanings, {""}, []
+    for table in (result.table, *result.more_tables):
+        names = (row["name"] if row["name"] in known else row["name"].partition("/")[0] for row in table.rows)
+        terms = {name: known.get(name, "") for name in names if table.in_terminal}
+        terms |= {column.heading: column.meaning for column in table.columns}
+        by_table.append({term: meaning for term, meaning in terms.items() if meaning not in explained})
+        explained.update(terms.values())
+    return by_table
 
 
 def rendered(template: str, **values: object) -> str:

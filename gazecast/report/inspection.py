@@ -21,7 +21,7 @@ from gazecast.data.store import Store
 _COLUMNS = [
     Column("subject", "subject"),
     Column("split", "split"),
-    Column("duration_s", "length s", ".1f"),
+    Column("duration_s", "seconds", ".1f"),
     Column("video_fps", "video fps", ".1f"),
     Column("gaze_hz", "gaze Hz", ".0f"),
     Column("observers", "observers", "d"),
@@ -33,7 +33,7 @@ _COLUMNS = [
 _CLASS_COLUMNS = [
     Column("segments", "segments", "d"),
     Column("recordings", "recordings", "d"),
-    Column("duration_s", "length s", ".1f"),
+    Column("duration_s", "seconds", ".1f"),
 ]
 _MAX_REMARKS_SHOWN = 100
 _MAX_CLASSES_SHOWN = 120

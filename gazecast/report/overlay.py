@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gazecast.core.console import with_progress
 from gazecast.data.align import CLOCK_TOLERANCE_S, frames_at_steps
 from gazecast.data.timing import Timing
 from gazecast.data.video.reader import decode, probe
@@ -48,7 +49,9 @@ def write_overlay(video: Path, indices: np.ndarray, fps: float, annotations: Ite
     sound = sound_of(video, info.frame_times_s[distinct], first_shown / fps) if has_sound(video) else None
     with video_writer(path, fps, sound=sound) as write:
         frames = zip(decode(video, indices, (width, height)), annotations, strict=True)
-        for number, (decoded, (gaze, caption, density)) in enumerate(frames):
+        for number, (decoded, (gaze, caption, density)) in enumerate(
+            with_progress(frames, len(indices), f"Drawing on {video.name}")
+        ):
             frame = decoded.copy() if density is None else with_heat(decoded, density)
             draw_gaze(frame, gaze)
             draw_caption(frame, f"{number / fps:.2f} s", caption)

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from gazecast.core.console import with_progress
 from gazecast.core.devices import CPU, naming_lack_of_memory
 from gazecast.core.errors import GazecastError, counted
 from gazecast.core.hardware import Hardware, require_visible
@@ -19,7 +20,6 @@ from gazecast.core.placement import present, wait_for
 from gazecast.core.ray_data import dataset_of, on_cpus, on_gpus, rows_of
 from gazecast.data.caches import CachedTrack
 from gazecast.data.store import MANIFEST, Store
-from gazecast.report.terminal import with_progress
 
 Row = dict[str, Any]
 Needs = Callable[[torch.device], list[tuple[CachedTrack, list[int]]]]  # tracks, with the recordings that are read

@@ -81,7 +81,9 @@ def score(recipe: Recipe, job: Job, role: str, workers: int | None = None) -> Re
     """A trained job, where the accelerators are."""
     share_caches(job)
     recipe.prepare_scoring(job, role)
-    return compute(partial(recipe.score, job, role), job, workers)
+    result = compute(partial(recipe.score, job, role), job, workers)
+    result.data_name = job.settings.data.name
+    return result
 
 
 def share_caches(job: Job) -> None:
@@ -119,4 +121,5 @@ def variant_of(
 
 def _report(result: Result, job: Job, interrupted: bool) -> None:
     result.facts = {"run": str(job.run), **result.facts, "interrupted": interrupted}
+    result.data_name = job.settings.data.name
     publish(result, job.run.outputs)

@@ -115,6 +115,8 @@ class ModelRecipe(Recipe[S]):
                 f"Trained {progress.iteration:,} steps in {progress.seconds / 60:.1f} min; "
                 f"step {progress.best_iteration:,} was best."
             )
+            if role == "val" and progress.best_iteration == progress.iteration and result.advice:
+                result.advice += " It was still improving, so more training may help: --resume --minutes M."
             if trainer.is_out_of_patience:
                 patience = job.settings.train.patience
                 result.notes.append(f"It stopped early, after {patience} validations without a gain (train.patience).")

@@ -1,19 +1,15 @@
 """Showing a training's progress, and hearing Ctrl-C."""
 
-import logging
 import signal
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
+from gazecast.core.console import console, log_progress
 from gazecast.core.storage import Folder
-from gazecast.report.terminal import PLAIN_LINE_EVERY_S, console
-
-log = logging.getLogger(__name__)
 
 
 class Status(NamedTuple):
@@ -59,7 +55,7 @@ class Monitor:
 class Display(Monitor):
     def __init__(self, bar: Progress) -> None:
         self.interrupted, self.has_begun, self._score_name = False, False, "score"
-        self._bar, self._line, self._printed_at = bar, bar.add_task("", total=1, visible=False), 0.0
+        self._bar, self._line = bar, bar.add_task("", total=1, visible=False)
 
     def begin(self, score_name: str) -> None:
         self.has_begun, self._score_name = True, score_name
@@ -67,14 +63,12 @@ class Display(Monitor):
     def update(self, status: Status) -> None:
         left_s = round(status.seconds * (1 - status.progress) / max(status.progress, 1e-9))
         left = f"{left_s // 60}:{left_s % 60:02}"
-        best = "" if status.best_score is None else f", best {self._score_name} {status.best_score:.2f}"
-        pace = f"step {status.iteration}, {status.clips_per_s:.0f} clips/s, {left} left{best}"
-        losses = " ".join(f"{name} {loss:.2f}" for name, loss in status.losses.items())
+        best = "" if status.best_score is None else f"; best on validation: {self._score_name} {status.best_score:.2f}"
+        line = f"Training: step {status.iteration}, {left} left{best}"
         if console.is_terminal:
-            self._bar.update(self._line, completed=status.progress, description=f"{pace}\n{losses}", visible=True)
-        elif time.monotonic() - self._printed_at > PLAIN_LINE_EVERY_S:
-            self._printed_at = time.monotonic()
-            log.info("%s; %s", pace, losses)
+            self._bar.update(self._line, completed=status.progress, description=line, visible=True)
+        else:
+            log_progress(line)
 
     def wants_stop(self) -> bool:
         return self.interrupted

@@ -13,7 +13,7 @@ class Objective(nn.Module, ABC):
     """A network with its batches, its losses and its validation."""
 
     network: nn.Module  # the part that is averaged, validated and kept
-    score_name = "validation score"
+    score_name = "score"
     stage_count = 1
     is_static = False  # true if `forward` uses all parameters and never waits for the device, as CUDA graphs need
 

@@ -58,7 +58,7 @@ def add_analyses(result: Result, lineup: Lineup, windows: Windows, kind: InputKi
         for name, velocity in (("gaze", gaze), ("camera", camera))
         for axis, direction in enumerate(("horizontal", "vertical"))
     ]
-    result.more_tables.append(Table("Speed, in % of the frame a second", columns, rows))
+    result.more_tables.append(Table("Speed, in % of the frame a second", columns, rows, in_terminal=False))
     result.pictures += [_first_filters(_network_of(lineup)), _strongest_patches(lineup, windows, kind)]
 
 

@@ -27,6 +27,11 @@ CHANGES: dict[str, dict[str, object]] = {
     "saliency-on-real": {"model.saliency_on": "real"},
     "no-discriminator": {"model.discriminator": False},
 }
+_ROW_MEANINGS = {
+    "one-stream": "The generator makes no background of its own.",
+    "saliency-on-real": "Saliency is learnt from real future frames, not from generated ones.",
+    "no-discriminator": "The generator learns without an adversary.",
+}
 _VARIED = [key for changes in CHANGES.values() for key in changes]
 _DEFAULTS = {"train.patience": 0, "evaluation.windows": 512, "evaluation.calibration_windows": 192}
 
@@ -86,6 +91,11 @@ class Ablation(VariantsRecipe[GazeSettings]):
         result.notes.append(
             f"Each model trained {iterations:,} steps. The variants see {kind}; dfg-g and dfg-p are pathways."
         )
+        full_bits = result.row(f"model/{kind}")["info_gain_bits"]
+        effects = (f"{name} {result.row(name)['info_gain_bits'] - full_bits:+z.2f}" for name in CHANGES)
+        result.summary.append(f"Beside the full model, the variants gain, in bits: {', '.join(effects)}.")
+        result.advice = "repeat it with another --set train.seed, which shows how much of that is chance."
+        result.row_meanings |= _ROW_MEANINGS
         result.facts["steps"] = iterations
         result.pictures += lineup.pictures(windows)
         add_analyses(result, lineup, windows, kind, full)

@@ -9,7 +9,7 @@ import numpy as np
 from gazecast.core.errors import counted, listed
 from gazecast.core.results import Column, Curve, Result, Table
 from gazecast.data.labels import BACKGROUND
-from gazecast.evaluation.activity import Tally
+from gazecast.evaluation.activity import COLUMNS, Tally
 from gazecast.evaluation.confidence import CheckedBout, checked_bouts, errors_in_doubtful_fifth
 from tasks.activity.minutes_coded import SCORES
 from tasks.activity.outcome import Outcome
@@ -18,21 +18,28 @@ from tasks.activity.trust import calibrations_of
 _FEW_SEGMENTS = 10
 _LEVELS = (0, 0.4, 0.6, 0.8, 1)
 _CLASS_COLUMNS = [
-    Column("precision", "precision", ".2f"),
-    Column("recall", "recall", ".2f"),
-    Column("scored_s", "scored s", ".0f"),
+    Column(
+        "precision",
+        "precision",
+        ".2f",
+        meaning="The share of the time given this class that was coded so.",
+        better="higher",
+    ),
+    Column(
+        "recall", "recall", ".2f", meaning="The share of the time coded so that was given this class.", better="higher"
+    ),
+    Column("scored_s", "seconds scored", ".0f"),
     Column("learnt_segments", "segments learnt from", ".0f"),
     Column("advice", ""),
 ]
 _LEVEL_COLUMNS = [
     Column("bouts", "bouts", "d"),
     Column("confidence", "mean confidence", ".2f"),
-    Column("right", "right", ".2f", interval=True),
+    Column("right", "share right", ".2f", interval=True, meaning="It should be near the confidence."),
 ]
 _MINUTES_COLUMNS = [
     Column("minutes", "minutes coded", ".1f"),
-    Column("timeline_accuracy", "timeline accuracy", ".3f"),
-    Column("kappa", "kappa", ".3f"),
+    *(column for column in COLUMNS if column.key in SCORES),
 ]
 
 
@@ -41,10 +48,6 @@ def add_agreement(
 ) -> None:
     """For one tier and arm, whose `row` the table has."""
     scores = total.scores()
-    result.notes.append(
-        f"The model ({row}) agrees with the coding {scores['timeline_accuracy']:.0%} of the time. Cohen's kappa is "
-        f"{scores['kappa']:.2f}, where chance is 0 and full agreement 1."
-    )
     _add_confidence(result, folds, row, role)
     _add_classes(result, folds, total, classes, row)
     if len(folds) == 1 and role == "test":
@@ -68,7 +71,9 @@ def _add_classes(result: Result, folds: Sequence[Outcome], total: Tally, classes
                 "advice": "too few examples" if segments is not None and segments < _FEW_SEGMENTS else "",
             }
         )
-    result.more_tables.append(Table(f"Precision and recall by class, over time: {row}", _CLASS_COLUMNS, rows))
+    result.more_tables.append(
+        Table(f"Precision and recall by class, over time: {row}", _CLASS_COLUMNS, rows, in_terminal=False)
+    )
     if few := sorted((own["learnt_segments"], own["name"]) for own in rows if own["advice"]):
         names = listed([f"{name} ({segments:.0f})" for segments, name in few], 10)
         note = f"Too few examples, with under {_FEW_SEGMENTS} segments to learn from: {names}."
@@ -104,7 +109,7 @@ def _add_confidence(result: Result, folds: Sequence[Outcome], row: str, role: st
     if gaps := [bout for bout in checked if bout.is_background]:
         rows.append(_level_row(BACKGROUND, gaps))
     title = f"How often bouts of each confidence were right, with 95% intervals: {row}"
-    result.more_tables.append(Table(title, _LEVEL_COLUMNS, rows))
+    result.more_tables.append(Table(title, _LEVEL_COLUMNS, rows, in_terminal=False))
 
     if bouts:
         expected, right = np.mean([(bout.rated.confidence, bout.is_right) for bout in bouts], 0)
@@ -147,7 +152,7 @@ def _add_minutes(result: Result, outcome: Outcome, scores: dict[str, float], row
         {"name": "this run", "minutes": minutes["all"], **{key: scores[key] for key in SCORES}},
     ]
     title = f"Accuracy against minutes coded: {row}"
-    result.more_tables.append(Table(title, _MINUTES_COLUMNS, rows))
+    result.more_tables.append(Table(title, _MINUTES_COLUMNS, rows, in_terminal=False))
     ordered = sorted(rows, key=lambda own: own["minutes"])
     lines = {
         column.heading: ([own["minutes"] for own in ordered], [own[column.key] for own in ordered])

@@ -17,7 +17,7 @@ from gazecast.data.tracks import Track
 from gazecast.data.windows import Windows, windows_of
 from gazecast.evaluation.metrics import information_gain_bits
 from gazecast.evaluation.scoring import batches_of
-from gazecast.inference.features import feature_track
+from gazecast.inference.features import feature_track, in_batches
 from gazecast.models.activity.gaze_maps import coarse
 from gazecast.models.activity.interface import MAP_SIZE
 from gazecast.models.activity.loading import own_gaze_run
@@ -95,13 +95,12 @@ class AnticipatedGaze:
         def read(index: int, done: int) -> np.ndarray:
             return positions_of(index)[done:]
 
-        @torch.no_grad()
         def anticipate(positions: np.ndarray) -> np.ndarray:
             batch = self._reader.gatherer.gather(Windows.at(positions), split.context_before(positions))
             return coarse(self._maps(batch)).cpu().numpy()
 
-        shape = (self._span, MAP_SIZE, MAP_SIZE)
-        return CachedTrack(store, Derivation("anticipated maps", key, shape, np.float16, read, anticipate, size))
+        shape, batched = (self._span, MAP_SIZE, MAP_SIZE), in_batches(anticipate, size, self._reader.device)
+        return CachedTrack(store, Derivation("anticipated maps", key, shape, np.float16, read, batched))
 
     @torch.no_grad()
     def gain_bits(self, role: str) -> float | None:
@@ -123,7 +122,7 @@ class AnticipatedGaze:
         return gflop
 
     def _maps(self, batch: Batch) -> Tensor:
-        return self._forecaster(batch, self._kind, self._steps[-1] + 1)[:, self._steps]  # type: ignore[no-any-return]
+        return self._forecaster.density(batch, self._kind, self._steps[-1] + 1).grid()[:, self._steps]
 
     def _lags(self) -> np.ndarray:
         return self._forecaster.network.window.frame_lags(self._reader.store.fps)

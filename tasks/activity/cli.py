@@ -1,7 +1,7 @@
 """`gazecast activity` and `gazecast label`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
@@ -59,7 +59,7 @@ def label(
     data: Annotated[str, Argument(metavar="DATA", help="A video, a tracker's recording, a folder of them or a store.")],
     out: Annotated[str, Option(metavar="DIR", help="Where to write: a folder or an s3:// address.")],
     format: Annotated[
-        str, Option("--format", metavar="KIND", help="csv; or eaf for ELAN or boris for BORIS, beside the CSV.")
+        Literal["csv", "eaf", "boris"], Option("--format", help="Also write files for ELAN (eaf) or BORIS.")
     ] = "csv",
     gaze: Annotated[Path | None, Option(metavar="FILE", help="A video's gaze, if that does not lie beside it.")] = None,
     overlay: Annotated[bool, Option("--overlay/--no-overlay", help="Draw gaze and labels on each video.")] = True,
@@ -69,7 +69,7 @@ def label(
 ) -> None:
     """Label recordings with a trained run, and write a page on which to review them."""
     from gazecast import api
-    from gazecast.report.terminal import say
+    from gazecast.core.console import say
 
     show, settings = options.shower(json_path, "label"), options.settings_from({}, assignments)
     try:

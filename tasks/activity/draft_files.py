@@ -20,7 +20,6 @@ from gazecast.data.store import Store
 from gazecast.data.timing import Timing
 from gazecast.data.video.reader import probe
 from gazecast.report.overlay import Annotation, write_overlay_by_step
-from gazecast.report.terminal import with_progress
 
 FORMATS = ("csv", "eaf", "boris")
 _COLUMNS = ("start_s", "end_s", "label", "tier", "confidence", "unfamiliar", "mark")
@@ -100,5 +99,4 @@ def _write_overlay(draft: Draft, store: Store, recording: int, path: Path) -> No
         frames, first_steps = np.unique(shown, return_index=True)
         times_s = np.interp(np.arange(frames[-1] + 1), frames, first_steps / store.fps)
     timing = Timing(times_s, draft.duration_s, [], [], 0)
-    annotated = with_progress(annotations, shard.steps, f"Drawing {shard.name}")
-    write_overlay_by_step(video, timing, annotated, shard.steps, store.fps, path)
+    write_overlay_by_step(video, timing, annotations, shard.steps, store.fps, path)

@@ -6,13 +6,13 @@ from typing import Any
 import pyarrow as pa
 import torch
 
+from gazecast.core.console import with_progress
 from gazecast.core.devices import naming_lack_of_memory
 from gazecast.core.errors import GazecastError, counted
 from gazecast.core.hardware import Hardware, require_visible
 from gazecast.core.placement import cpus_each, hardware_for, present, wait_for
 from gazecast.core.ray_data import dataset_of, on_cpus, on_gpus, rows_of
 from gazecast.core.storage import Folder
-from gazecast.report.terminal import with_progress
 
 Label = Callable[[int, torch.device], object]  # a recording, writing its files
 

@@ -17,6 +17,7 @@ from gazecast.core.outputs import RECEIPTS, Outputs
 from gazecast.core.ray_cluster import in_cluster, ray_session
 from gazecast.core.results import Result
 from gazecast.core.runs import WEIGHTS, Run
+from gazecast.core.sections import ReadSettings
 from gazecast.core.storage import Address, key_of
 from gazecast.data.drafts import Draft
 from gazecast.data.shard import Shard
@@ -75,6 +76,7 @@ def label(
         raise GazecastError(f"none of the recordings of {data} could be labelled")
 
     result = summary_of(done, failed)
+    result.data_name = ReadSettings(path=str(data)).name
     result.notes += job.kept + study.store.remarks
     with outputs.writing(_BUDGET) as path:
         write_csv(path, BUDGET_COLUMNS, (row for each in done for row in budget_rows(each.draft)))

@@ -55,7 +55,7 @@ class ActivityObjective(Objective):
         self.settings, self.network, self.source, self.tiers = settings, network, source, tiers
         activity, split, self._device = settings.activity, source.split, source.group.device
         self._reader = SplitReader(split, self._device)
-        self.score_name = "validation bits" if activity.heads == "gaze" else "validation top-1"
+        self.score_name = "bits over prior" if activity.heads == "gaze" else "accuracy"
         with_gaze = None
         if activity.heads != "activity":
             with_gaze = windows_of(split, "train", activity.horizon).steps

@@ -29,7 +29,6 @@ from gazecast.evaluation.scoring import Scores
 from gazecast.models.activity.classifier import Network, build_classifier
 from gazecast.models.activity.loading import encoder_of, own_gaze_run
 from gazecast.models.backbones.loading import encoder_named
-from gazecast.models.predictor import Predictor
 from gazecast.training.caching import Need
 from gazecast.training.model_recipe import ModelRecipe, fitting_weights
 from gazecast.training.objective import Objective
@@ -342,7 +341,7 @@ class Classifier(ModelRecipe[ArmSettings]):
         baselines = fit_baselines(split, settings.activity.horizon, settings.evaluation.calibration_windows, group)
         evaluator = Evaluator(SplitReader(split, group.device), baselines, settings.evaluation, group)
         head = gaze_head_of(recogniser.network, recogniser.source, baselines.log_prior, baselines.horizon)
-        predictor = evaluator.calibrated(head) + Predictor.of({"prior": baselines.prior})
+        predictor = evaluator.calibrated(head) + baselines.predictor().renamed({"prior": "prior"})
         return evaluator.score(predictor, evaluator.windows(role))
 
 

@@ -15,7 +15,7 @@ from gazecast.data.splits import Split
 from gazecast.data.tracks import Track
 from gazecast.inference.features import TokenTracks, motion_track
 from gazecast.models.activity.gaze_maps import SIGMA_ON_TOKENS, constant_maps, crop_places, drawn_gaze
-from gazecast.models.activity.loading import encoder_of
+from gazecast.models.activity.loading import encoder_of, is_exact
 from gazecast.models.activity.settings import ClassifierSettings
 from gazecast.models.activity.temporal import MIN_FPS_FOR_MOTION, Scene, Sequences, TemporalClassifier
 from gazecast.models.flops import gflop_of
@@ -34,7 +34,7 @@ class SequenceSource:
         self._clip_span = round(description["backbone"]["clip_s"] * store.fps)
         self._anticipated = anticipated
         self._load_encoder = partial(encoder_of, run, settings.backbone)
-        tracks = TokenTracks(store, self._load_encoder, description["backbone"], self.stride, device)
+        tracks = TokenTracks(store, self._load_encoder, description["backbone"], self.stride, device, is_exact(run))
         self._token_tracks = [tracks.of_frames(settings.frame_side, settings.tuned_blocks)]
         if settings.crop_side:
             self._token_tracks.append(tracks.of_crops(settings.crop_side, lambda at: crop_places(self._maps_at(at))))

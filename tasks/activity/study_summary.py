@@ -24,13 +24,13 @@ from tasks.activity.trust import calibrations_of
 
 BUDGET_COLUMNS = ("recording", "tier", "label", "bouts", "total_s", "mean_s", "share")
 _COLUMNS = [
-    Column("duration_s", "length s", ".1f"),
+    Column("duration_s", "seconds", ".1f"),
     Column("arm", "arm"),
     Column("bouts", "bouts", "d"),
     Column("confidence", "confidence", ".2f"),
     Column("unfamiliar_share", "unfamiliar", ".0%"),
     Column("coded_share", "coded", ".0%"),
-    Column("agreement", "agreement", ".2f"),
+    Column("agreement", "agreement", ".2f", better="higher"),
     Column("status", ""),
 ]
 _NAMED_NEXT = 3

@@ -15,23 +15,24 @@ from gazecast.data.shard import Shard
 from gazecast.evaluation import next_actions
 from gazecast.evaluation.activity import COLUMNS, Tally, majority_tallies, tallies
 from gazecast.evaluation.evaluator import ROLE_TITLES
+from gazecast.evaluation.gaze_columns import AUC, GAIN, NSS
 from gazecast.evaluation.scoring import Scores
 from gazecast.evaluation.summary import tabulate
-from gazecast.report.figures import matrix_image, timeline_image
+from gazecast.report.figures import timeline_image
 from gazecast.training.history import read_history
 from tasks.activity.agreement import add_agreement
 from tasks.activity.ahead import add_next_actions
+from tasks.activity.class_tables import add_classes
 from tasks.activity.differences import difference_rows, unit_of
 from tasks.activity.outcome import Outcome, Outcomes, by_tier
+from tasks.activity.verdicts import ROW_MEANINGS, add_verdict
 
 _ORDER = ("none", "center", "fixed", "anticipated", "true", "joint", "gaze-apart")
-_GAZE_COLUMNS = [
-    Column("info_gain_bits", "gaze IG bits", ".2f"),
-    Column("auc", "AUC", ".3f"),
-    Column("nss", "NSS", ".2f"),
-]
-_COMPUTE = Column("gflop_per_s", "GFLOP/s", ".1f")
-_DIFFERENCES = [Column(key, heading, "+.3f", interval=True) for key, heading, *_ in COLUMNS if key != "top5"]
+_GAZE_COLUMNS = [GAIN._replace(heading="gaze: bits over prior"), AUC.only_in_report(), NSS]
+_COMPUTE = Column(
+    "gflop_per_s", "GFLOP/s", ".1f", meaning="The arithmetic for a second of video.", better="lower", in_terminal=False
+)
+_DIFFERENCES = [column._replace(format="+.3f", interval=True) for column in COLUMNS if column.key != "top5"]
 _DRAWN_S = 120  # of a timeline
 
 
@@ -43,6 +44,7 @@ def activity_result(outcomes: Outcomes, role: str) -> Result:
     if folds[0].settings.activity.ahead_s:
         columns += next_actions.COLUMNS
     result = Result(Table(_title(folds, role), [*columns, _COMPUTE], []), facts={"split": role})
+    result.row_meanings |= ROW_MEANINGS
     differences = []
     for name, own in tiers.items():
         differences += _add_tier(result, own, role, f"/{name}" if name and len(tiers) > 1 else "")
@@ -87,10 +89,12 @@ def _add_tier(result: Result, outcomes: Outcomes, role: str, suffix: str) -> lis
         result.table.rows.append(_row(arm + suffix, scores, outcomes[arm]))
     if folds[0].settings.activity.ahead_s:
         add_next_actions(result, outcomes, role, suffix)
-    _add_classes(result, totals, classes, suffix)
+    add_classes(result, totals, classes, suffix)
     for arm in _arms_that_label(outcomes):
         add_agreement(result, outcomes[arm][0], totals[arm][0], classes, arm + suffix, role)
-    return difference_rows(by_arm, suffix)
+    differences = difference_rows(by_arm, suffix)
+    add_verdict(result, _arms_that_label(outcomes), suffix, differences)
+    return differences
 
 
 def _arms_that_label(outcomes: Outcomes) -> list[str]:
@@ -194,24 +198,3 @@ def _notes(outcomes: Outcomes, role: str) -> list[str]:
             notes.append(f"The arm true had no gaze on {counted(len(without), 'scored recording')}.")
     notes += dict.fromkeys(note for fold in folds for tier in fold.tiers for note in tier.notes)
     return [*notes, *([first.split.description] if len(folds) == 1 else []), *first.split.notes]
-
-
-def _add_classes(result: Result, totals: Mapping[str, list[Tally]], classes: list[str], suffix: str) -> None:
-    if not totals:
-        return
-    counts = next(iter(totals.values()))[0].segments.sum(1)
-    kept = [number for number, name in enumerate(classes) if name != "background" or counts[number]]
-    names = [classes[number] for number in kept]
-    rows: list[dict[str, Any]] = [{"name": classes[number], "segments": int(counts[number])} for number in kept]
-    columns = [Column("segments", "segments", "d")]
-    for arm, by_seed in totals.items():
-        shares = (np.mean([total.segments for total in by_seed], 0) / np.maximum(counts, 1)[:, None])[
-            np.ix_(kept, kept)
-        ]
-        for row, share in zip(rows, shares.diagonal().tolist(), strict=True):
-            row[arm] = share if row["segments"] else None
-        columns.append(Column(arm, arm, ".2f"))
-        result.pictures.append(
-            Picture(f"Confusions: {arm}{suffix}", matrix_image(shares, names, "true", "predicted", ".2f"))
-        )
-    result.more_tables.append(Table(f"Accuracy by class{suffix.replace('/', ' of ', 1)}, over segments", columns, rows))

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from gazecast.core import maps
+from gazecast.core.console import with_progress
 from gazecast.core.devices import pick_device
 from gazecast.core.errors import GazecastError
 from gazecast.data.align import gaze_at_steps
@@ -64,8 +65,8 @@ def compute_cues(sample: Sample, settings: StudySettings) -> Cues:
             raise
         cues.skip(str(error), "deep-regression", "recurrent")
 
-    log.info("Computing cues on %d frames", len(sample.positions))
     saliency, features = _read_frames(sample, encoder)
+    log.info("Fitting the cues that learn")
     for name in BOTTOM_UP:
         cues.add(name, saliency[name])
     cues.add(
@@ -87,7 +88,8 @@ def _read_frames(
     sample: Sample, encoder: pretrained.PretrainedEncoder | None
 ) -> tuple[dict[str, Tensor], Tensor | None]:
     found: dict[str, list[np.ndarray]] = {name: [] for name in (*_STILL, "optical-flow")}
-    features, frames = [], sample.decoded(pretrained.INPUT_SIZE)
+    features, count = [], len(sample.positions)
+    frames = with_progress(sample.decoded(pretrained.INPUT_SIZE), count, f"Computing cues on {count:,} frames")
     while batch := list(islice(frames, _BATCH)):
         for name, model in _STILL.items():
             found[name] += map(model, batch)

@@ -18,15 +18,20 @@ def cues(
     assignments: options.Set = None,
 ) -> None:
     """Measure what each cue says about gaze on the current frame."""
+    from gazecast.core.console import say
+    from gazecast.core.mistakes import require_data
     from gazecast.core.outputs import Outputs, output_folder
     from gazecast.core.settings import updated
-    from gazecast.report.files import publish, report_files
-    from gazecast.report.terminal import say
-    from tasks.cues.run import study_cues
     from tasks.cues.settings import CuesSettings
 
     flags = {"data.path": data, "data.fps": fps, "cues.encoder": encoder}
     settings = updated(CuesSettings(), options.settings_from(flags, assignments))
+    if settings.data.path:
+        require_data(settings.data.path)
+
+    from gazecast.report.files import publish, report_files
+    from tasks.cues.run import study_cues
+
     show, outputs = options.shower(json_path, "cues"), Outputs(output_folder(out, "cues"), "cues")
     outputs.check(*report_files(outputs, "cues"))
     result = study_cues(settings)

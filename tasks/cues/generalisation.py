@@ -62,7 +62,9 @@ def _add_learning_curve(
 ) -> None:
     table = evaluator.table({str(size): recurrent.trained_on(own) for size, own in subsets.items()}).table
     result.more_tables.append(
-        Table(f"The recurrent model, by the number of training {unit}", table.columns[:4], table.rows)
+        Table(
+            f"The recurrent model, by the number of training {unit}", table.columns[:4], table.rows, in_terminal=False
+        )
     )
     prior, *rows = table.rows
     lines = {
@@ -83,7 +85,7 @@ def _add_transfer(result: Result, tasks: list[str], recurrent: RecurrentCue, eva
             {"name": name, **{column.key: value for column, value in zip(columns, line, strict=True)}}
             for name, line in zip(["prior", *trained], values.tolist(), strict=True)
         ]
-        result.more_tables.append(Table(f"Transfer between tasks: {heading}", columns, rows))
+        result.more_tables.append(Table(f"Transfer between tasks: {heading}", columns, rows, in_terminal=False))
         result.pictures.append(
             Picture(
                 f"Transfer between tasks: {heading}", matrix_image(values[1:], tasks, "trained on", "tested on", ".2f")

@@ -25,4 +25,5 @@ def study_cues(settings: CuesSettings) -> Result:
     if cues.recurrent:
         add_generalisation(result, cues.recurrent, cues.log_maps["recurrent"], evaluator)
     result.notes += [split.description, *split.notes, *store.remarks]
+    result.data_name = settings.data.name
     return result

@@ -13,11 +13,12 @@ from gazecast.core import maps
 from gazecast.core.batch import Batch
 from gazecast.core.devices import CPU
 from gazecast.core.distributed import ProcessGroup
-from gazecast.core.results import Column, Picture, Result, Table
+from gazecast.core.results import Column, Picture, Result, Table, verdict_on
 from gazecast.data.batches import SplitReader
 from gazecast.evaluation.fitting import calibrated, fitted_prior
 from gazecast.evaluation.scoring import score
 from gazecast.evaluation.summary import tabulate
+from gazecast.evaluation.verdicts import ROW_MEANINGS
 from gazecast.models.baselines import centre_gaussian
 from gazecast.models.predictor import Predictor
 from gazecast.report.drawing import draw_gaze, with_heat
@@ -29,6 +30,29 @@ from tasks.cues.sample import Sample, from_grid
 _CALIBRATION_WINDOWS = 2000
 _TEST_WINDOWS = 4000
 _EXAMPLES = 7
+_ADDED = [
+    Column("weight", "weight", ".2f", meaning="Of the cue's log map in the integrated one."),
+    Column(
+        "info_gain_bits",
+        "bits added",
+        "+.2f",
+        meaning="What the integrated model loses without the cue.",
+        better="higher",
+    ),
+    Column("nss", "NSS added", "+.2f", meaning="The same, in NSS.", better="higher"),
+]
+_ROW_MEANINGS = {
+    **dict.fromkeys(("itti-koch", "gbvs", "spectral-residual"), "A classic model of what stands out in an image."),
+    "optical-flow": "Where things move.",
+    "all-bottom-up": "Those four, combined by regression.",
+    "deep-regression": "A regression on a pretrained network's features.",
+    "recurrent": "A recurrent network on those features over time.",
+    "vanishing-point": "Where the lines of the scene meet.",
+    "hands": "Where the hands are.",
+    "manipulation": "Where the hands work.",
+    "integrated": "All cues, weighted.",
+    "oracle": "The true gaze, blurred: about the most that a cue could reach.",
+}
 
 log = logging.getLogger(__name__)
 
@@ -86,17 +110,23 @@ def score_cues(cues: Cues, evaluator: CueEvaluator) -> Result:
                 **{key: full[key] - without[key] for key in ("info_gain_bits", "nss")},
             }
         )
-    columns = [
-        Column("weight", "weight", ".2f"),
-        Column("info_gain_bits", "IG bits added", "+.2f"),
-        Column("nss", "NSS added", "+.2f"),
-    ]
-    result.more_tables.append(Table("What each cue adds to the integrated model", columns, rows))
-    result.notes.append("prior is the average fixation map; oracle is the true gaze, blurred.")
+    result.more_tables.append(Table("What each cue adds to the integrated model", _ADDED, rows, in_terminal=False))
+    _add_verdict(result, list(cues.log_maps))
     result.notes += [f"Skipped {name}: {reason}." for name, reason in cues.skipped.items()]
     result.facts["skipped"] = cues.skipped
     result.pictures.append(_examples(parts | {"integrated": together}, sample))
     return result
+
+
+def _add_verdict(result: Result, cues: list[str]) -> None:
+    best = max(cues, key=lambda name: result.row(name)["info_gain_bits"])
+    for subject, row in (("The best single cue", result.row(best)), ("All cues together", result.row("integrated"))):
+        bits, interval = row["info_gain_bits"], row.get("intervals", {}).get("info_gain_bits")
+        result.summary.append(
+            f"{subject} ({row['name']}): {verdict_on(bits, interval)} the usual map of gaze, with {bits:+z.2f} bits."
+        )
+    result.advice = "gazecast train learns its own cues from the same data."
+    result.row_meanings |= ROW_MEANINGS | _ROW_MEANINGS
 
 
 def _examples(log_maps: Mapping[str, Tensor], sample: Sample) -> Picture:

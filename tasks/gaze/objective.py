@@ -31,7 +31,7 @@ class GazeBatch(NamedTuple):
 class GazeObjective(Objective):
     """`variants` are ways to read the model out, such as fusion rules, of which validation takes the best."""
 
-    score_name = "validation bits"
+    score_name = "bits over prior"
     network: GazeModel
     log_prior: Tensor
 
@@ -97,9 +97,11 @@ class GazeObjective(Objective):
         for part in self.group.own_batches(len(self._validation), 64 if device.type == "cuda" else 16):
             windows, blocks = self._validation[part], to_device(self._blocks[part], device)
             batch, gaze = self.reader.batch(windows), self.reader.targets(windows, horizon).gaze[:, steps]
-            last_gaze = self.baselines.around_last_gaze(batch, steps) if any(map(sees_gaze, network.kinds)) else None
+            last_gaze = (
+                self.baselines.around_last_gaze(batch, steps).map if any(map(sees_gaze, network.kinds)) else None
+            )
             for name, output in network.outputs(View.of(batch, self.log_prior), wanted, steps):
-                floor = last_gaze if sees_gaze(wanted[name].kind) else self.log_prior
+                floor = last_gaze if sees_gaze(wanted[name].kind) else self.log_prior.exp()
                 fit = fits[wanted[name]]
                 fit.update(fit.digest(output, floor, self.log_prior, gaze, steps, blocks))
 

@@ -27,6 +27,7 @@ from gazecast.evaluation.outside_maps import maps_from_folder
 from gazecast.evaluation.protocols import protocol_named
 from gazecast.evaluation.scoring import Scores
 from gazecast.evaluation.summary import tabulate
+from gazecast.evaluation.verdicts import add_verdict
 from gazecast.inference.anticipator import Anticipator
 from gazecast.inference.features import feature_track, fit_encoder
 from gazecast.inference.predict import predict_video
@@ -199,6 +200,7 @@ class Gaze(ModelRecipe[GazeSettings]):
         title = f"Leaving out each of {len(folds)} {'folds' if subject is None else 'subjects'}"
         result = tabulate(Scores.joined(parts), title, job.store.fps, lineup.with_past_gaze)
         result.notes += [*fallbacks, *caveats(lineup.evaluator.reader.split)]
+        add_verdict(result, Scores.joined(parts))
         return result
 
     def predict(self, run: Run, video: Path, out: Address, **options: Any) -> list[Path]:

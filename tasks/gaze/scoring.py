@@ -15,6 +15,7 @@ from gazecast.evaluation.fitting import fit_baselines
 from gazecast.evaluation.pictures import example_pictures
 from gazecast.evaluation.protocols import PROTOCOLS, Protocol
 from gazecast.evaluation.scoring import Scores
+from gazecast.evaluation.verdicts import add_verdict
 from gazecast.inference.features import feature_track
 from gazecast.models.forecaster import Forecaster, window_for
 from gazecast.models.interface import FRAME_LAGS
@@ -93,6 +94,7 @@ class Lineup:
     def table(self, scores: Scores, role: str) -> Result:
         result = self.evaluator.table(scores, role, self.with_past_gaze)
         result.notes += self.fallback_notes()
+        add_verdict(result, scores)
         return result
 
     def fallback_notes(self) -> list[str]:

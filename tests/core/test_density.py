@@ -15,7 +15,7 @@ def density(request):
     shares = torch.randn(4, generator=random).softmax(0)
     spread = torch.tensor([0.003, 0.03, 0.5]) * (1 + torch.rand(2, 3, generator=random))
     bells = Bells(shares[:3], torch.rand(2, 3, generator=random), spread, shares[3])
-    return Density(maps.normalised(torch.randn(64, 64, generator=random)), bells if request.param else None)
+    return Density(maps.probabilities(torch.randn(64, 64, generator=random)), bells if request.param else None)
 
 
 def masses(density):
@@ -25,8 +25,8 @@ def masses(density):
 def test_the_grid_is_the_integral_of_the_density(density):
     summed = masses(density).view(64, 16, 64, 16).sum((1, 3))
     assert summed.sum() == pytest.approx(1, abs=1e-3)
-    torch.testing.assert_close(density.log_grid(), summed.log(), atol=0.01, rtol=0)
-    torch.testing.assert_close(density.log_grid(256).view(64, 4, 64, 4).logsumexp((1, 3)), density.log_grid())
+    torch.testing.assert_close(density.grid().log(), summed.log(), atol=0.01, rtol=0)
+    torch.testing.assert_close(density.grid(256).view(64, 4, 64, 4).sum((1, 3)).log(), density.grid().log())
 
 
 def test_no_place_nearby_has_a_clearly_smaller_expected_distance_than_the_point(density):
@@ -45,5 +45,5 @@ def test_a_box_holds_its_probability(density, probability):
 def test_a_point_lies_between_the_cells_and_moves_between_the_steps():
     centre = torch.tensor([[0.3012, 0.4047], [0.5012, 0.4047]]).view(1, 2, 2, 1)
     bells = Bells(torch.full((1, 2, 1), 0.95), centre, torch.full_like(centre, 5e-4), torch.full((1, 2), 0.05))
-    density = Density(torch.full((1, 1, 64, 64), maps.LOG_UNIFORM), bells)
+    density = Density(torch.full((1, 1, 64, 64), 1 / maps.CELLS), bells)
     assert density.at_step(0.25).point()[0].tolist() == pytest.approx([0.3512, 0.4047], abs=1e-4)

@@ -38,19 +38,19 @@ def quarter():
 
 def test_ranking_metrics_by_hand(quarter):
     inside, outside = cell(3, 3), cell(40, 3)
-    assert metrics.auc(quarter, inside) == pytest.approx(0.75 + 0.25 / 2)
-    assert metrics.auc(quarter, outside) == pytest.approx(0.75 / 2)
-    assert metrics.average_precision(quarter, inside) == pytest.approx(1 / 1024)
+    assert metrics.Ranking(quarter, inside).auc() == pytest.approx(0.75 + 0.25 / 2)
+    assert metrics.Ranking(quarter, outside).auc() == pytest.approx(0.75 / 2)
+    assert metrics.Ranking(quarter, inside).average_precision() == pytest.approx(1 / 1024)
     counts = torch.zeros(64, 64)
     counts[3, 3], counts[10, 10], counts[50, 50] = 1, 1, 3
-    assert metrics.shuffled_auc(quarter, inside, counts, inside[None]) == pytest.approx((3 + 0.5) / 4)
+    assert metrics.Ranking(quarter, inside).shuffled_auc(counts, inside[None]) == pytest.approx((3 + 0.5) / 4)
 
 
 def test_density_metrics_by_hand(quarter):
     gaze = cell(16, 16)
     assert metrics.nss(quarter, gaze) == pytest.approx(math.sqrt(3), rel=1e-4)
     assert metrics.nss(UNIFORM.exp(), gaze) == 0
-    assert metrics.information_gain_bits(quarter.log(), UNIFORM, gaze) == pytest.approx(math.log2(2.5), rel=1e-4)
+    assert metrics.information_gain_bits(quarter, UNIFORM, gaze) == pytest.approx(math.log2(2.5), rel=1e-4)
     assert [float(value) for value in metrics.region(quarter, gaze, 0.6)] == [0.25, 1]
     assert metrics.region(quarter, cell(40, 3), 0.6)[1] == 0
 
@@ -84,14 +84,18 @@ def test_values_agree_with_pysaliency():
         [0.25, 1.0, 0.375, 0.25, 0.0, 1.0],
         [-0.865359, 0.329004, -0.088234, -0.199806, -0.891196, 2.194104],
     ]
-    ours = metrics.auc(values, gaze), metrics.shuffled_auc(values, gaze, counts, crowd), metrics.nss(values, gaze)
+    ours = (
+        metrics.Ranking(values, gaze).auc(),
+        metrics.Ranking(values, gaze).shuffled_auc(counts, crowd),
+        metrics.nss(values, gaze),
+    )
     np.testing.assert_allclose(torch.stack(ours).flatten(1), expected, atol=1e-5)
 
 
 def test_lost_gaze_is_left_out_and_step_0_is_kept_apart(quarter):
     gaze = torch.stack([cell(3, 3), cell(3, 3), cell(40, 3)]).repeat(2, 1, 1)
     gaze[1, 2] = torch.nan
-    metric = GazeScores(PROTOCOLS["default"], blocks=2, steps=3)
+    metric = GazeScores(PROTOCOLS["default"], blocks=2, steps=3, group=ALONE)
     metric.update(metric.of_samples(quarter.log().expand(2, 3, -1, -1), truth_of(gaze)), torch.tensor([0, 1]))
     scores = Scores(metric.protocol, metric.keys, {"row": metric.compute()[0].numpy()}, "recordings", 2)
     row = tabulate(scores, "", fps=12).row("row")
@@ -103,16 +107,16 @@ def test_the_glc_protocol_rewards_its_own_target():
     across, down = maps.bell(gaze, 3.2 / 64).unbind(-2)
     bell = down[..., None] * across[..., None, :]
     protocol = PROTOCOLS["glc"]
-    exact = protocol.score_samples(torch.where(bell > 0.001, 0.0, -30.0), truth_of(gaze))
+    exact = protocol.score_samples(torch.where(bell > 0.001, 1.0, 1e-13), truth_of(gaze))
     assert protocol.derive({key: value.numpy() for key, value in exact.items()})["f1"] == pytest.approx(1, abs=1e-4)
-    everywhere = torch.zeros(1, 1, 64, 64)
-    everywhere[..., 0, 0] = -30
+    everywhere = torch.ones(1, 1, 64, 64)
+    everywhere[..., 0, 0] = 1e-13
     assert protocol.score_samples(everywhere, truth_of(gaze))["precision@0"] == pytest.approx(177 / 4095)
 
 
 def test_the_dfg_protocol_takes_the_far_edge_of_the_peak():
-    peaked = torch.zeros(1, 1, 64, 64)
-    peaked[..., 31, 31] = 1
+    peaked = torch.ones(1, 1, 64, 64)
+    peaked[..., 31, 31] = 3
     scores = PROTOCOLS["dfg"].score_samples(peaked, truth_of(torch.tensor([[[1.0, 0.5]]])))
     assert scores["aae_deg"] == pytest.approx(30, rel=1e-4)
     assert scores["auc"] < 0.5
@@ -145,9 +149,9 @@ def test_calibration_promises_the_gain_that_bells_then_get(has_map, quarter):
     metric, calibration = CalibrationFit(2, ALONE), Calibration(2)
     metric.update(metric.digest(output, None, UNIFORM, gaze, torch.arange(2), torch.arange(600) // 60))
     (fit := metric.fit()).apply(calibration)
-    log_grid = calibration.with_bells(*output, UNIFORM).log_grid()
+    grid = calibration.with_bells(*output, UNIFORM.exp()).grid()
     assert fit.floor.tolist() == pytest.approx([1 / 3] * 2, abs=0.05)
-    assert metrics.information_gain_bits(log_grid, UNIFORM, gaze)[:, 1].mean() == pytest.approx(fit.gain_bits, abs=0.01)
+    assert metrics.information_gain_bits(grid, UNIFORM, gaze)[:, 1].mean() == pytest.approx(fit.gain_bits, abs=0.01)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -164,8 +168,8 @@ def test_a_sharper_density_on_the_gaze_is_worse_on_no_score():
         bells = Bells(
             torch.tensor([[[0.99]]]), gaze[..., None], torch.full((1, 1, 2, 1), spread), torch.tensor([[0.01]])
         )
-        metric = GazeScores(PROTOCOLS["default"], blocks=1, steps=1)
-        scores.append(metric.of_samples(Density(UNIFORM[None, None], bells), truth_of(gaze)).flatten())
+        metric = GazeScores(PROTOCOLS["default"], blocks=1, steps=1, group=ALONE)
+        scores.append(metric.of_samples(Density(UNIFORM.exp()[None, None], bells), truth_of(gaze)).flatten())
     for key, wide, sharp in zip(metric.keys, *scores, strict=False):
         is_less_better = any(word in key for word in ("error", "aae", "area"))
         assert sharp <= wide if is_less_better else sharp >= wide, key

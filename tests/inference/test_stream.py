@@ -27,7 +27,7 @@ KINDS = ["frame", "video", "gaze", "video+gaze"]
 
 
 def grids(predictions):
-    return {name: each.log_grid() if isinstance(each, Density) else each for name, each in predictions}
+    return {name: each.grid().log() if isinstance(each, Density) else each for name, each in predictions}
 
 
 def first_steps(run, count):
@@ -70,7 +70,7 @@ def test_nothing_after_step_0_changes_a_prediction(run, scene, tmp_path):
         forecaster = load_forecaster(run, CPU)
         batch = SplitReader(split_of(folder), CPU, forecaster.network.window).batch(Windows.at(np.arange(32)))
         predictions.append(
-            grids(forecaster.predictor()(batch)) | {"last-gaze": forecaster.baselines.around_last_gaze(batch)}
+            grids(forecaster.predictor()(batch)) | {"last-gaze": forecaster.baselines.around_last_gaze(batch).map.log()}
         )
     for name, before in predictions[0].items():
         assert torch.equal(before[:31], predictions[1][name][:31]), name

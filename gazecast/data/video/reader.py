@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from gazecast.core.background import in_background
 from gazecast.core.errors import GazecastError
 from gazecast.data.files import cached_until_changed
 from gazecast.data.video.decoder import Decoder, DecodingError, borrowed_decoder
@@ -19,7 +21,7 @@ VIDEO_SUFFIXES = (
     *(".qt", ".divx", ".rm", ".rmvb", ".y4m", ".m2v", ".h264", ".h265", ".hevc", ".ivf", ".nut"),
 )
 FRAME_FOLDER_FPS = 30
-_BATCH_BYTES = 16 << 20
+_BATCH_BYTES, _BATCH_FRAMES = 16 << 20, 64
 _CHECKED_TAIL_FRAMES = 300
 _MAX_PIXEL_ASPECT = 10
 _NO_TIMESTAMP = -1e9  # decord turns a missing one into a time below this
@@ -75,13 +77,21 @@ def decode(path: Path, indices: np.ndarray, size: tuple[int, int] | None = None)
         files = frame_files(path)
         yield from (read_image(files[index], size) for index in indices)
         return
-    batch = max(1, _BATCH_BYTES // (3 * size[0] * size[1]))
+    batch = min(_BATCH_FRAMES, max(1, _BATCH_BYTES // (3 * size[0] * size[1])))
     with _opened(path, size) as (decoder, _, _):
-        for first in range(0, len(indices), batch):
+
+        def frames_from(first: int) -> np.ndarray:
             frames = decoder.frames(indices[first : first + batch].tolist())
             if first + batch >= len(indices) and last - indices[-1] < _CHECKED_TAIL_FRAMES:
                 decoder.frames([last])  # a frame that was dropped anywhere shows only as one missing at the end
+            return frames
+
+        frames = frames_from(0)
+        for first in range(batch, len(indices), batch):
+            following = in_background(partial(frames_from, first))  # while the caller works on these
             yield from frames
+            frames = following.result()
+        yield from frames
 
 
 @contextmanager

@@ -29,9 +29,9 @@ def constant_maps(place: tuple[float, float] | None, shape: tuple[int, ...], dev
     return one.repeat(*shape, 1, 1)
 
 
-def coarse(log_densities: Tensor) -> Tensor:
+def coarse(densities: Tensor) -> Tensor:
     """A gaze model's maps `[batch, steps, 64, 64]` as a classifier takes them."""
-    return functional.avg_pool2d(log_densities.exp(), maps.SIZE // MAP_SIZE, divisor_override=1).half()
+    return functional.avg_pool2d(densities, maps.SIZE // MAP_SIZE, divisor_override=1).half()
 
 
 def gathering_places(gaze_maps: Tensor) -> Tensor:

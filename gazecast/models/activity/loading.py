@@ -43,3 +43,8 @@ def encoder_of(run: Run, name: str, without_blocks: int = 0) -> TokenEncoder:
     if encoder.digest != (run.description["backbone"] or {}).get("digest"):
         raise GazecastError(f"{run} was trained on another backbone than {name} now is")
     return encoder.cut(without_blocks)[0] if without_blocks else encoder
+
+
+def is_exact(run: Run) -> bool:
+    """Whether its backbone keeps to float32."""
+    return run.saved_settings().get("train.precision") == "fp32"

@@ -1,17 +1,21 @@
 """Tokens of single frames, from a timm model."""
 
 import copy
+from functools import cached_property, lru_cache
+from threading import Lock
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from gazecast.core.errors import GazecastError
+from gazecast.models.backbones.integers import has_quick_integers, use_integers
 from gazecast.models.backbones.pretrained import digest_of_weights, load_backbone, pixel_statistics
 from gazecast.models.backbones.tokens import TokenEncoder
 
 _TUNING_GAIN = 0.02  # of the learning rate
-_SIZES_KEPT = 2  # a frame's and a crop's
+_SIZES_KEPT = 4  # of frames and crops
+_LEAST_LIKENESS = 0.97  # of features in integers to exact ones, as a cosine
 
 
 class TimmEncoder(TokenEncoder):
@@ -21,22 +25,45 @@ class TimmEncoder(TokenEncoder):
         if backbone is None:
             backbone = load_backbone(name)
         self.name, self._backbone = name, backbone
-        self._by_size: dict[tuple[int, int], nn.Module] = {}
+        self._sized, self._sizing = lru_cache(_SIZES_KEPT)(self._for_size), Lock()
         self.digest = digest_of_weights(self._backbone)
         last_stage = self._backbone.feature_info[-1]
         self.channels, self.patch = int(last_stage["num_chs"]), int(last_stage["reduction"])
 
     def features(self, clips: Tensor) -> tuple[Tensor, Tensor]:
+        return self._features(clips, in_integers=False)
+
+    def rounded_features(self, clips: Tensor) -> tuple[Tensor, Tensor]:
+        if has_quick_integers(clips.device) and self._bears_integers:
+            return self._features(clips, in_integers=True)
+        return super().rounded_features(clips)
+
+    @cached_property
+    def _bears_integers(self) -> bool:
+        """Some transformers have values too uneven for 8 bits, which a pattern of blocks shows."""
+        if not self._is_plain_transformer:
+            return False
+        blocks = torch.randint(256, (1, 1, 6, 6, 3), generator=torch.Generator().manual_seed(0), dtype=torch.uint8)
+        pattern = blocks.repeat_interleave(self.patch, 2).repeat_interleave(self.patch, 3)
+        exact, rounded = (self._features(pattern, in_integers)[1] for in_integers in (False, True))
+        return bool(torch.cosine_similarity(exact, rounded).mean() > _LEAST_LIKENESS)
+
+    @property
+    def _is_plain_transformer(self) -> bool:
+        from timm.models import VisionTransformer
+
+        return type(self._backbone) is VisionTransformer
+
+    def _features(self, clips: Tensor, in_integers: bool) -> tuple[Tensor, Tensor]:
         frames = clips[:, 0].permute(0, 3, 1, 2)
-        backbone: Any = self._sized(*frames.shape[2:]).to(frames.device)
+        with self._sizing:
+            backbone = self._sized(*frames.shape[2:], frames.device, in_integers)
         mean, std = (each.to(frames.device) for each in pixel_statistics(backbone))
         last, (cells,) = backbone.forward_intermediates((frames - mean) / std, indices=1, norm=True)
         return last[:, 0] if getattr(backbone, "num_prefix_tokens", 0) else cells.amax((2, 3)), cells
 
     def cut(self, blocks: int) -> tuple[TokenEncoder, nn.Module]:
-        from timm.models import VisionTransformer
-
-        if type(self._backbone) is not VisionTransformer:
+        if not self._is_plain_transformer:
             return super().cut(blocks)
         if blocks >= len(self._backbone.blocks):
             raise GazecastError(f"{self.name} has {len(self._backbone.blocks)} blocks; tune fewer than that")
@@ -45,16 +72,14 @@ class TimmEncoder(TokenEncoder):
         first.blocks, first.norm = first.blocks[:-blocks], nn.Identity()
         return TimmEncoder(self.name, first), Tuned(last)
 
-    def _sized(self, height: int, width: int) -> nn.Module:
+    def _for_size(self, height: int, width: int, device: torch.device, in_integers: bool) -> Any:
         """A transformer's position embeddings are resampled for each size, always from the original ones."""
-        if not hasattr(self._backbone, "set_input_size"):
-            return self._backbone  # type: ignore[no-any-return]
-        if (height, width) not in self._by_size:
-            if len(self._by_size) == _SIZES_KEPT:
-                self._by_size.clear()
-            self._by_size[height, width] = backbone = copy.deepcopy(self._backbone)
+        backbone = copy.deepcopy(self._backbone)
+        if hasattr(backbone, "set_input_size"):
             backbone.set_input_size(img_size=(height, width))
-        return self._by_size[height, width]
+        if in_integers:
+            use_integers(backbone)
+        return backbone.to(device)
 
 
 class Tuned(nn.Module):

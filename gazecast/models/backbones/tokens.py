@@ -28,6 +28,11 @@ class TokenEncoder(ABC):
     def features(self, clips: Tensor) -> tuple[Tensor, Tensor]:
         """Of the whole, `[batch, channels]`, and of its cells, `[batch, channels, rows, columns]`."""
 
+    def rounded_features(self, clips: Tensor) -> tuple[Tensor, Tensor]:
+        """The same, in whatever precision the device runs quickly."""
+        with autocast(clips.device):
+            return self.features(clips)
+
     def cut(self, blocks: int) -> tuple["TokenEncoder", nn.Module]:
         """An encoder that stops short of its last blocks, and those."""
         raise GazecastError(f"activity.tuned_blocks needs one of timm's plain vision transformers, not {self.name}")
@@ -40,15 +45,15 @@ class TokenEncoder(ABC):
     def gflop(self, aspect: float, side: int, device: torch.device) -> float:
         width, height = self.frame_size(aspect, side)
         clip = np.zeros((1, len(self.window.frames_s), height, width, 3), np.uint8)
-        return gflop_of(lambda: self(clip, device))
+        return gflop_of(lambda: self(clip, device, is_exact=True))
 
     @torch.no_grad()
-    def __call__(self, clips: np.ndarray, device: torch.device) -> np.ndarray:
+    def __call__(self, clips: np.ndarray, device: torch.device, is_exact: bool = False) -> np.ndarray:
         """uint8 `[batch, frames, height, width, 3]` to `[batch, TOKENS, channels]`: the whole, then the grid."""
-        with autocast(device):
-            whole, cells = self.features(to_device(clips, device))
-        grid = functional.adaptive_avg_pool2d(cells.float().cpu(), GRID).flatten(2).transpose(1, 2)
-        return torch.cat([whole[:, None].float().cpu(), grid], 1).half().numpy()
+        whole, cells = (self.features if is_exact else self.rounded_features)(to_device(clips, device))
+        cells = cells.float() if device.type == "cuda" else cells.float().cpu()  # MPS pools only by whole factors
+        grid = functional.adaptive_avg_pool2d(cells, GRID).flatten(2).transpose(1, 2)
+        return torch.cat([whole[:, None].to(grid), grid], 1).half().cpu().numpy()
 
 
 def summarised(tokens: np.ndarray) -> np.ndarray:

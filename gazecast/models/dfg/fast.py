@@ -38,6 +38,7 @@ class FastDFG(DFGNetwork):
     """
 
     generated_size = parts.GENERATED_SIZE
+    is_small = True
 
     def __init__(self, spec: GazeSpec, settings: ModelSettings) -> None:
         super().__init__(spec, settings)
