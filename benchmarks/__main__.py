@@ -1,25 +1,18 @@
 """`python -m benchmarks [GROUP...]`: each measurement beside its baseline, in one run."""
 
-import os
 from importlib import import_module
 from typing import Annotated
 
-import torch
 import typer
 
+from benchmarks.timing import COLUMNS, show_rows
 from gazecast import api
 from gazecast.cli import options
 from gazecast.core.allocator import keep_freed_memory
 from gazecast.core.console import console
-from gazecast.core.results import Column, Result, Table, cell_text
+from gazecast.core.results import cell_text
 
-_GROUPS = ("models", "video", "metrics", "workers")
-_COLUMNS = [
-    Column("ours_ms", "gazecast, ms", ",.5g"),
-    Column("baseline_ms", "baseline, ms", ",.5g"),
-    Column("speed_up", "speed-up", ",.2f"),
-    Column("baseline", "baseline"),
-]
+_GROUPS = ("models", "video", "encoding", "commands", "metrics", "workers")
 
 
 def main(
@@ -35,10 +28,9 @@ def main(
     keep_freed_memory()  # as the commands do
     for group in groups or _GROUPS:
         for row in getattr(import_module(f"benchmarks.{group}"), group)(store):
-            console.print(row["name"], *(cell_text(row, column, False) for column in _COLUMNS), style="dim")
+            console.print(row["name"], *(cell_text(row, column, False) for column in COLUMNS), style="dim")
             rows.append(row)
-    hardware = torch.cuda.get_device_name() if torch.cuda.is_available() else f"{os.cpu_count()} CPU cores"
-    show(Result(Table(f"Speed on {hardware}, torch {torch.__version__}", _COLUMNS, rows)))
+    show_rows(rows, show)
 
 
 if __name__ == "__main__":

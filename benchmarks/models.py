@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.plain import PlainDFG, PlainStep
+from benchmarks.plain import PlainPass, PlainStep, Way
 from benchmarks.timing import Row, remark, row, seconds_per_call
 from gazecast import Forecast, Stream, prepare
 from gazecast.core.csv_files import write_csv
@@ -22,6 +22,7 @@ from gazecast.core.outputs import OutputFile
 from gazecast.core.runs import WEIGHTS, Run
 from gazecast.data.store import Store
 from gazecast.inference.export import export_onnx
+from gazecast.inference.onnx_graphs import onnx_session
 from gazecast.models.forecaster import Forecaster
 from gazecast.models.loading import load_forecaster
 from gazecast.models.settings import InputKind
@@ -29,8 +30,6 @@ from gazecast.training import lifecycle
 from gazecast.training.requests import new_job
 from gazecast.training.step import Optimiser
 from tasks.gaze.recipe import Gaze
-
-_PAPER_GFLOP_A_CLIP = 820
 
 
 class Preset:
@@ -64,11 +63,9 @@ class Preset:
         return seconds_per_call(lambda: graphed(inputs), warm_up=5, seconds=1)
 
     def onnx_seconds(self) -> float:
-        import onnxruntime
-
         path = Path(str(self.run), "model.onnx")
         inputs = {name: example.numpy() for name, example in export_onnx(self.run, OutputFile(path, "export")).items()}
-        session = onnxruntime.InferenceSession(path)
+        session = onnx_session(path.read_bytes())
         return seconds_per_call(lambda: session.run(None, inputs), warm_up=5, seconds=2)
 
     def push_seconds(self, kind: InputKind | None = None) -> float:
@@ -85,51 +82,48 @@ def untrained(name: str, store: Store) -> Iterator[Preset]:
         yield Preset(name, store, folder)
 
 
-def _plain_training(width: int, batch: int, autocast: bool, warm_up: int = 2) -> float:
-    seconds = seconds_per_call(PlainStep(width, batch, pick_device(), autocast), warm_up, seconds=2)
-    gc.collect()
-    torch.cuda.empty_cache()
-    return seconds
+def _ways() -> Iterator[Way]:
+    """What a user may try in ten minutes."""
+    on_gpu = torch.cuda.is_available()
+    mixed = (False, True) if on_gpu or torch.ops.mkldnn._is_mkldnn_bf16_supported() else (False,)
+    for is_tuned in (False, True) if on_gpu else (False,):
+        for autocast in mixed:
+            with torch.backends.cudnn.flags(enabled=True, benchmark=is_tuned):
+                yield Way(autocast, is_tuned, is_compiled=False)
+    with torch.backends.cudnn.flags(enabled=True, benchmark=on_gpu):
+        yield Way(mixed[-1], on_gpu, is_compiled=True)
 
 
-@torch.no_grad()
-def _plain_inference(batch: int, autocast: bool) -> float:
-    device = pick_device()
-    network, frames = PlainDFG(128).to(device).eval(), torch.rand(batch, 3, 64, 64, device=device)
-    with torch.autocast(device.type, torch.bfloat16, autocast):
-        return seconds_per_call(lambda: network(frames), warm_up=1, seconds=1)
+def _beside_plain_training(name: str, ours_s: float, width: int, batch: int) -> Iterator[Row]:
+    for way in _ways():
+        yield row(name, ours_s, str(way), seconds_per_call(PlainStep(width, batch, pick_device(), way), 3, seconds=2))
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
-def on_cpu(store: Store) -> Iterator[Row]:
-    with untrained("dfg", store) as narrow:
-        (ours, waiting), model, batch = (
-            narrow.training_seconds(),
-            narrow.settings.model,
-            narrow.settings.train.batch_size,
-        )
-    yield row(
-        f"dfg training step, batch {batch}",
-        ours,
-        "plain",
-        _plain_training(model.width, batch, autocast=False, warm_up=1),
-    )
-    if torch.ops.mkldnn._is_mkldnn_bf16_supported():
-        yield row("", ours, "plain with autocast", _plain_training(model.width, batch, autocast=True, warm_up=1))
-    else:
-        yield remark("", "plain with autocast: not measured, as this CPU has no bfloat16")
+def _beside_plain_inference(name: str, ours_s: float, width: int, batch: int) -> Iterator[Row]:
+    for way in _ways():
+        yield row(name, ours_s, str(way), seconds_per_call(PlainPass(width, batch, pick_device(), way), 3, seconds=1))
+
+
+def models(store: Store) -> Iterator[Row]:
+    on_gpu = torch.cuda.is_available()
+    name = "dfg-paper" if on_gpu else "dfg"
     with untrained("dfg-fast", store) as fast:
-        step, fast_waiting = fast.training_seconds()
-        yield row(
-            "dfg-fast training, a clip",
-            step / fast.settings.train.batch_size,
-            "plain dfg-paper",
-            _plain_training(128, 2, False, warm_up=0) / 2,
-        )
-        plain = "plain dfg-paper", _plain_inference(1, autocast=False)
-        yield row("dfg-fast anticipation from a frame, Stream.push", fast.push_seconds("frame"), *plain)
-        yield row("from video and gaze, Stream.push", fast.push_seconds(), *plain)
-        yield row("from video and gaze, in ONNX Runtime", fast.onnx_seconds(), *plain)
-    yield remark("waiting for data", f"{waiting:.1%} of a dfg step, {fast_waiting:.1%} of a dfg-fast step")
+        step, waiting = fast.training_seconds()
+        yield remark("dfg-fast training step, batch 32", f"{1000 * step:.1f} ms, {waiting:.1%} waiting for data")
+        times = {"from a frame, Stream.push": fast.push_seconds("frame"), "from video and gaze": fast.push_seconds()}
+        times["exported, with all points and boxes"] = fast.onnx_seconds()
+        yield from (remark(work, f"{1000 * seconds:.2f} ms") for work, seconds in times.items())
+    yield from from_a_fast_tracker()
+    with untrained(name, store) as published:
+        width, batch = published.settings.model.width, published.settings.train.batch_size
+        passes = {size: published.graphed_pass_seconds(size) for size in (batch, 1) if on_gpu}
+        step, waiting = published.training_seconds()
+    yield remark(f"{name} training step", f"{waiting:.1%} of it waits for data")
+    yield from _beside_plain_training(f"{name} training step, batch {batch}", step, width, batch)
+    for size, seconds in passes.items():
+        yield from _beside_plain_inference(f"{name} inference, batch {size}", seconds, width, size)
 
 
 def from_a_fast_tracker() -> Iterator[Row]:
@@ -151,45 +145,3 @@ def from_a_fast_tracker() -> Iterator[Row]:
                 "in ONNX Runtime, with all points, boxes and maps": quick.onnx_seconds(),
             }
     yield from (remark(name, f"{1000 * seconds:.2f} ms") for name, seconds in times.items())
-
-
-def on_gpu(store: Store) -> Iterator[Row]:
-    baselines = {"plain": False, "plain with autocast": True}
-    plain_steps = {name: _plain_training(128, 32, autocast) for name, autocast in baselines.items()}
-    plain_passes = {
-        (name, batch): _plain_inference(batch, autocast) for name, autocast in baselines.items() for batch in (32, 1)
-    }
-    with untrained("dfg-fast", store) as fast:
-        step, waiting = fast.training_seconds()
-        yield row("dfg-fast training step, batch 32", step, "plain dfg-paper", plain_steps["plain"])
-        yield remark("", f"{waiting:.1%} of it waits for data")
-        yield row(
-            "dfg-fast anticipation, Stream.push", fast.push_seconds(), "plain dfg-paper", plain_passes["plain", 1]
-        )
-    with untrained("dfg-paper", store) as paper:
-        for batch in (32, 1):
-            ours = paper.graphed_pass_seconds(batch)
-            for name in baselines:
-                yield row(f"dfg-paper inference, batch {batch}", ours, name, plain_passes[name, batch])
-        yield row("dfg-paper anticipation, Stream.push", paper.push_seconds(), "plain", plain_passes["plain", 1])
-        yield from _paper_training(paper, plain_steps)
-
-
-def _paper_training(paper: Preset, plain_steps: dict[str, float]) -> Iterator[Row]:
-    matrix = torch.randn(8192, 8192, device="cuda", dtype=torch.bfloat16)
-    peak_tflops = 2 * 8192**3 / seconds_per_call(lambda: matrix @ matrix, seconds=0.1) / 1e12
-    step, waiting = paper.training_seconds()
-    for name, seconds in plain_steps.items():
-        yield row("dfg-paper training step, batch 32", step, name, seconds)
-    tflops = 32 * _PAPER_GFLOP_A_CLIP / step / 1000
-    yield remark("", f"{tflops:.0f} TFLOP/s, {tflops / peak_tflops:.0%} of a bf16 matrix product's {peak_tflops:.0f}")
-    yield remark("", f"{waiting:.1%} of it waits for data")
-
-
-def models(store: Store) -> Iterator[Row]:
-    if torch.cuda.is_available():
-        yield from on_gpu(store)
-    else:
-        yield from on_cpu(store)
-        yield remark("dfg-paper on a GPU", "not measured: there is none")
-    yield from from_a_fast_tracker()

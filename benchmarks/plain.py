@@ -1,6 +1,7 @@
-"""The baseline: DFG and its training step in eager PyTorch at its defaults."""
+"""The baseline: DFG and its training step in plain PyTorch."""
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -49,10 +50,34 @@ class PlainDFG(nn.Module):
         return video, saliency, prior
 
 
+class Way(NamedTuple):
+    """Of running it."""
+
+    autocast: bool = False
+    is_tuned: bool = False  # by cudnn.benchmark, which the caller sets
+    is_compiled: bool = False
+
+    def __str__(self) -> str:
+        options = zip(("autocast", "cudnn.benchmark", "torch.compile"), self, strict=True)
+        return ", ".join(["plain", *(name for name, is_on in options if is_on)])
+
+
+class PlainPass:
+    def __init__(self, width: int, batch: int, device: torch.device, way: Way) -> None:
+        self.network, self.frames = PlainDFG(width).to(device).eval(), torch.rand(batch, 3, 64, 64, device=device)
+        self.precision = torch.autocast(device.type, torch.bfloat16, way.autocast)
+        if way.is_compiled:
+            self.network.compile()
+
+    def __call__(self) -> None:
+        with torch.no_grad(), self.precision:
+            self.network(self.frames)
+
+
 class PlainStep:
     """One step on a fixed random batch that is already on the device."""
 
-    def __init__(self, width: int, batch: int, device: torch.device, autocast: bool) -> None:
+    def __init__(self, width: int, batch: int, device: torch.device, way: Way) -> None:
         self.network = PlainDFG(width).to(device)
         self.discriminator = plain_discriminator(width).to(device)
         self.optimisers = [
@@ -61,7 +86,10 @@ class PlainStep:
         self.clips = 2 * torch.rand(batch, 3, 32, 64, 64, device=device) - 1
         self.targets = torch.randn(batch, 32, 4096, device=device).softmax(2)
         self.real = torch.zeros(batch, dtype=torch.long, device=device)
-        self.precision = torch.autocast(device.type, torch.bfloat16, autocast)
+        self.precision = torch.autocast(device.type, torch.bfloat16, way.autocast)
+        if way.is_compiled:
+            self.network.compile()
+            self.discriminator.compile()
 
     def __call__(self) -> None:
         discriminator, cross_entropy = self.discriminator, functional.cross_entropy

@@ -1,5 +1,6 @@
 """Timing, and the rows that report it."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -7,7 +8,16 @@ from typing import Any
 
 import torch
 
+from gazecast.core.results import Column, Result, Table
+from gazecast.report.terminal import show
+
 Row = dict[str, Any]
+COLUMNS = [
+    Column("ours_ms", "gazecast, ms", ",.6g", better="lower"),
+    Column("baseline_ms", "baseline, ms", ",.6g"),
+    Column("speed_up", "speed-up", ",.2f", better="higher"),
+    Column("baseline", "baseline"),
+]
 
 
 def seconds_per_call(function: Callable[[], object], warm_up: int = 2, seconds: float = 3) -> float:
@@ -31,6 +41,12 @@ def seconds_per_call(function: Callable[[], object], warm_up: int = 2, seconds: 
     return statistics.median(rounds)
 
 
+def seconds_once(function: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    function()
+    return time.perf_counter() - started
+
+
 def row(name: str, ours_s: float, baseline: str, baseline_s: float) -> Row:
     return {
         "name": name,
@@ -43,3 +59,8 @@ def row(name: str, ours_s: float, baseline: str, baseline_s: float) -> Row:
 
 def remark(name: str, text: str) -> Row:
     return {"name": name, "baseline": text}
+
+
+def show_rows(rows: list[Row], shower: Callable[[Result], None] = show) -> None:
+    hardware = torch.cuda.get_device_name() if torch.cuda.is_available() else f"{os.cpu_count()} CPU cores"
+    shower(Result(Table(f"Speed on {hardware}, torch {torch.__version__}", COLUMNS, rows)))

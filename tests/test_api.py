@@ -60,7 +60,7 @@ def test_a_gaze_model_of_ones_own_learns_beside_the_baselines_and_streams(own_mo
     ]
     assert report.row("model/video")["info_gain_bits"] > 0.05
     assert len(run.load_tensors("weights.safetensors")["network.layers.0.weight"]) == 8
-    assert gazecast.Stream(run).push(np.zeros((48, 64, 3), np.uint8)).points.shape == (8, 2)
+    assert gazecast.Stream(run, compile=False).push(np.zeros((48, 64, 3), np.uint8)).points.shape == (8, 2)
 
 
 @pytest.mark.ray

@@ -1,6 +1,16 @@
-from gazecast.core.results import Column, Curve, Result, Table
+import base64
+import re
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import gazecast
+from gazecast.core.results import Column, Curve, Result, Table, verdict_on
 from gazecast.report import terminal
+from gazecast.report.figures import line_colours
 from gazecast.report.files import html, latex
+from tasks.activity.class_tables import add_classes
 
 
 def result_named(name):
@@ -10,6 +20,7 @@ def result_named(name):
 def test_text_stays_text_in_pages_and_latex():
     name = "<script>x</script> & 100%_$\\frac$"
     result = result_named(name)
+    result.data_name, result.summary, result.advice, result.row_meanings = name, [name], name, {name: name}
     result.curves.append(Curve(name, name, name, {name: ([0, 1], [0, 1]), "other": ([0], [0])}))
     assert "<script>" not in html(result)
     assert r"\& 100\%\_\$\textbackslash{}frac\$" in latex(result.table)
@@ -19,3 +30,42 @@ def test_text_cannot_steer_a_terminal():
     with terminal.console.capture() as capture:
         terminal.show(result_named("\x1b[2J[red]a\r"))
     assert capture.get().count(r"\x1b[2J[red]a\r") == 4
+
+
+def test_a_row_has_one_colour_in_all_curves():
+    line, result = ([0, 1], [0, 1]), result_named("b")
+    result.curves += [Curve("", "", "", {"a": line, "b": line}), Curve("", "", "", {"b": line})]
+    colours, page = line_colours(["b"], result.curves), html(result)
+    first, second = (base64.b64decode(svg).decode() for svg in re.findall(r"svg\+xml;base64,([^\"]+)", page))
+    assert all(colours["b"] in each for each in (page, first, second))
+    assert (colours["a"] in first, colours["a"] in second) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("gain", "interval", "words"),
+    [(1, [0.5, 2], "clearly better"), (1, [-1, 2], "not clearly"), (-1, [-2, -0.5], "worse"), (1, None, "perhaps")],
+)
+def test_a_verdict_says_no_more_than_its_interval(gain, interval, words):
+    assert verdict_on(gain, interval).startswith(words)
+
+
+def test_a_report_opens_with_its_data_and_the_gain_over_no_model(trained, scene):
+    result = gazecast.evaluate(trained)
+    opening = html(result).partition("<table>")[0]
+    assert f"Results on {scene.name}" in opening
+    for name, baseline in (("model/video", "prior"), ("model/video+gaze", "last-gaze")):
+        gain = result.row(name)["info_gain_bits"] - result.row(baseline)["info_gain_bits"]
+        assert f"({baseline}): {gain:+z.2f} bits" in opening
+    with terminal.console.capture() as capture:
+        terminal.show(result)
+    assert (capture.get().count("velocity"), "shuffled AUC" in capture.get()) == (1, False)
+    assert "shuffled AUC ↑" in html(result)
+
+
+def test_of_many_classes_the_commonest_confusions_are_listed():
+    segments, result = np.diag(np.arange(1, 101)), result_named("")
+    segments[3, 70] = 12
+    add_classes(result, {"none": [SimpleNamespace(segments=segments)]}, [f"c{number}" for number in range(100)], "")
+    by_class, confusions = result.more_tables
+    assert (len(by_class.rows), by_class.rows[0]["name"]) == (100, "c99")
+    assert confusions.rows == [{"name": "c3 taken for c70", "segments": 12, "share": 0.75}]

@@ -88,7 +88,7 @@ class Density(NamedTuple):
         edges = torch.arange(size + 1, device=of_map.device)[None] / size
         across, down = self.bells.mass_between(edges[:, :-1], edges[:, 1:]).unbind(-3)
         of_bells = (down * self.bells.share[..., None]).transpose(-1, -2) @ across
-        return torch.addcmul(of_bells, self.bells.rest[..., None, None], of_map)
+        return of_bells.addcmul_(self.bells.rest[..., None, None], of_map)
 
     def point(self) -> Tensor:
         """`[..., 2]`: the spatial median, which has the least expected distance to the gaze."""

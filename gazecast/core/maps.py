@@ -24,7 +24,7 @@ def normalised(log_maps: Tensor) -> Tensor:
 
 def probabilities(log_maps: Tensor) -> Tensor:
     """Densities from log maps of any offset. No cell is 0."""
-    return log_maps.float().flatten(-2).softmax(-1).clamp_min(1e-26).reshape(log_maps.shape)
+    return log_maps.float().flatten(-2).softmax(-1).clamp_min_(1e-26).reshape(log_maps.shape)
 
 
 def min_max(maps: Tensor) -> Tensor:

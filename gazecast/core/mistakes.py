@@ -22,6 +22,8 @@ _SETTINGS = {
 
 def refuse_mistakes(task: str | None, changes: Mapping[str, Any], preset: str | None = None) -> None:
     """Of a task of one's own, or one that is not known yet, only the files are checked."""
+    if task and task not in _SETTINGS and not plugins.is_import_path(task):
+        raise GazecastError(f"unknown task {task!r}; choose from {', '.join(_SETTINGS)}, or give MODULE:RECIPE")
     refusals = []
     for path in _SETTINGS.get(task or "", []):
         try:

@@ -97,7 +97,7 @@ def batches_of(
     reader: SplitReader, windows: Windows, steps: int, group: ProcessGroup, doing: str = "Scoring"
 ) -> Iterator[tuple[slice, Batch, Targets]]:
     """This rank's share of the windows, in batches that suit the device: small ones stay in a CPU's cache."""
-    size = 64 if group.device.type == "cuda" else max(8, 64 // steps)
+    size = 64 if group.device.type == "cuda" else max(16, 64 // steps)
     parts = group.own_batches(len(windows), size)
     for part in with_progress(parts, len(parts), doing):
         yield part, reader.batch(windows[part]), reader.targets(windows[part], steps)

@@ -1,7 +1,6 @@
 """Functions of tensors as ONNX graphs, and running those in ONNX Runtime."""
 
 import logging
-import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from gazecast import __version__
+from gazecast.core.environment import environment
 from gazecast.core.local_cache import cache_home
 from gazecast.core.storage import Folder, key_of
 
@@ -42,12 +42,13 @@ def onnx_program(
 
 
 def onnx_session(model: bytes) -> Any:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # by default it reports to Microsoft
-    import onnxruntime
+    with environment({"ORT_DISABLE_TELEMETRY": "1"}):  # by default it reports to Microsoft; it reads this as it starts
+        import onnxruntime
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = min(_MOST_THREADS, torch.get_num_threads())
-    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = min(_MOST_THREADS, torch.get_num_threads())
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # frees the cores between calls
+        return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
 def compiled(function: Function, modules: Sequence[nn.Module], examples: Mapping[str, Tensor], key: str) -> Function:

@@ -41,7 +41,8 @@ class Calibration(nn.Module):
 
 def _floored(log_maps: Tensor, temperature: Tensor, under: Tensor | None, floor: Tensor) -> Tensor:
     own, share = maps.probabilities(log_maps / temperature[:, None, None]), floor[..., None, None]
-    return torch.addcmul(share * (1 / maps.CELLS if under is None else under), 1 - share, own)
+    own *= 1 - share
+    return own.add_(share / maps.CELLS) if under is None else own.addcmul_(share, under)
 
 
 def _note_fallback(calibration: Calibration, _: object) -> None:

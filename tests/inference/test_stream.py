@@ -1,5 +1,8 @@
 import csv
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import av
@@ -39,7 +42,7 @@ def first_steps(run, count):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_pushing_gives_the_numbers_of_batch_evaluation(kind, run):
-    stream, (batch, expected) = Stream(run, kind, "cpu"), first_steps(run, 20)
+    stream, (batch, expected) = Stream(run, kind, "cpu", compile=kind == "video+gaze"), first_steps(run, 20)
     pushed = [
         stream.push(frames[0].numpy(), past[0].numpy()).log_density
         for frames, past in zip(batch.frames, batch.past_gaze, strict=True)
@@ -86,7 +89,7 @@ def test_a_region_holds_its_probability_and_no_more(run):
 
 
 def test_in_a_blink_step_0_takes_the_map_of_step_1(run):
-    stream = Stream(run, "gaze")
+    stream = Stream(run, "gaze", compile=False)
     seen, lost = stream.push(None, (0.3, 0.4)).log_density, stream.push(None, None).log_density
     assert (lost[0] == lost[1]).all() and not (seen[0] == seen[1]).all()
 
@@ -146,7 +149,7 @@ def test_onnx_equals_torch_and_the_manuals_loop_equals_a_stream(kind, run, tmp_p
         np.testing.assert_allclose(boxes[0], density.box(density.point(), 0.9)[position], atol=1e-3)
 
     monkeypatch.chdir(tmp_path)
-    manual, stream, random = {}, Stream(run, kind), np.random.default_rng(0)
+    manual, stream, random = {}, Stream(run, kind, compile=False), np.random.default_rng(0)
     exec((Path(__file__).parents[2] / "docs/prediction.md").read_text().split("```python")[-1].split("```")[0], manual)
     for step in range(12):
         frame = random.integers(256, size=(48, 80, 3), dtype=np.uint8)
@@ -173,3 +176,14 @@ def test_larger_frames_and_the_crop_at_the_gaze_reach_a_prediction(scene, tmp_pa
     video = scene / "sim01-bright.mp4"
     gazecast.predict(run, video, tmp_path, gaze=video.with_suffix(".gaze.csv"), overlay=False, maps=True)
     np.testing.assert_allclose(np.load(tmp_path / "maps.npy")[:10], expected["model/video+gaze"], atol=0.02)
+
+
+def test_a_stream_is_compiled_once_and_reports_to_nobody(run, tmp_path):
+    Stream(run)
+    script = "import logging, sys, gazecast; logging.basicConfig(level='INFO'); gazecast.Stream(sys.argv[1])"
+    script += "; assert 'onnxruntime' in sys.modules"
+    own = {name: value for name, value in os.environ.items() if not name.startswith(("ORT_", "XDG_"))}
+    line = [sys.executable, "-c", script, str(run)]
+    said = subprocess.check_output(line, env=own | {"HOME": str(tmp_path)}, stderr=subprocess.STDOUT, text=True)
+    assert "Compiling" not in said
+    assert not list(tmp_path.rglob("*onnxruntime*"))  # where its telemetry keeps an identifier

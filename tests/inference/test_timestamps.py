@@ -54,15 +54,15 @@ def test_frames_and_gaze_at_their_own_irregular_rates_give_the_forecast_of_regul
 
 
 def test_after_a_long_gap_the_past_is_forgotten(run):
-    stream = Stream(run, "gaze")
+    stream = Stream(run, "gaze", compile=False)
     for step in range(5):
         stream.push(None, (0.9, 0.1), time_s=step / 12)
-    fresh = Stream(run, "gaze").push(None, (0.3, 0.4))
+    fresh = Stream(run, "gaze", compile=False).push(None, (0.3, 0.4))
     np.testing.assert_allclose(stream.push(None, (0.3, 0.4), time_s=600).points, fresh.points, atol=1e-6)
 
 
 def test_a_forecast_answers_for_any_lead_that_it_reaches(run):
-    forecast = Stream(run, "gaze").push(None, (0.3, 0.4))
+    forecast = Stream(run, "gaze", compile=False).push(None, (0.3, 0.4))
     np.testing.assert_allclose([forecast.at(step / 12) for step in range(8)], forecast.points, atol=1e-5)
     np.testing.assert_allclose(forecast.at(2.01 / 12), forecast.points[2], atol=1e-3)
     point, (left, top, right, bottom) = forecast.at(0.04), forecast.box(0.04, 0.5)
@@ -79,7 +79,7 @@ def test_a_forecast_answers_for_any_lead_that_it_reaches(run):
     ("time_s", "message"), [(4.9, "earlier"), (None, "every push"), (np.inf, "seconds"), ("5", "seconds")]
 )
 def test_a_bad_time_is_refused_and_leaves_no_trace(time_s, message, run):
-    streams = Stream(run, "gaze"), Stream(run, "gaze")
+    streams = Stream(run, "gaze", compile=False), Stream(run, "gaze", compile=False)
     for stream in streams:
         stream.push(None, (0.3, 0.4), time_s=5)
     with pytest.raises(GazecastError, match=message):
@@ -88,7 +88,7 @@ def test_a_bad_time_is_refused_and_leaves_no_trace(time_s, message, run):
 
 
 def test_milliseconds_do_not_pass_for_seconds(run):
-    stream = Stream(run, "gaze")
+    stream = Stream(run, "gaze", compile=False)
     with pytest.raises(GazecastError, match="not in seconds"):
         for sample in range(40):
             stream.push(None, (0.3, 0.4), time_s=5 * sample)
@@ -97,7 +97,7 @@ def test_milliseconds_do_not_pass_for_seconds(run):
 def test_a_replay_of_a_gaze_file_gives_what_a_stream_would(command, run, gaze_only, tmp_path):
     places = np.array([gaze_at(step / 12) for step in range(20)])
     places[9:12] = np.nan
-    file, stream = gaze_only({"a": places}) / "a.gaze.csv", Stream(run, "gaze")
+    file, stream = gaze_only({"a": places}) / "a.gaze.csv", Stream(run, "gaze", compile=False)
     forecasts = [stream.push(None, place) for place in places]
     command("gazecast", "predict", run, file, "--out", "out", "--lead", 0.1)
     header, *rows = csv.reader((tmp_path / "out/gaze.csv").read_text().splitlines())
