@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST = OMP_NUM_THREADS=1 $(TEST_WRAPPER) $(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
 
-.PHONY: install demo test test-cluster lint wheel
+.PHONY: install bytecode demo test test-cluster lint wheel
 
 install: .venv/installed
 
@@ -11,14 +11,18 @@ install: .venv/installed
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
 
+# Tests start many processes, which each compile the source anew where Python may not cache it.
+bytecode: install
+	$(BIN)/python -m compileall -q gazecast tasks tuning
+
 demo: install
 	$(BIN)/python -m platform.train
 
-test: install
-	$(PYTEST) -m "not cluster"
+test: bytecode
+	$(PYTEST) -m "not ray"
 
-test-cluster: install
-	$(PYTEST) -m cluster
+test-cluster: bytecode
+	$(PYTEST) -m ray --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

@@ -139,7 +139,7 @@ import gazecast
 assert "ray" not in sys.modules
 run = gazecast.train(sys.argv[1], out="run", settings=json.loads(sys.argv[2]))
 gazecast.evaluate(run)
-gazecast.Stream(run).push(numpy.zeros((8, 8, 3), numpy.uint8))
+gazecast.Stream(run, compile=False).push(numpy.zeros((8, 8, 3), numpy.uint8))
 print([key for key, value in state().items() if value != before[key]])
 """
 

@@ -15,7 +15,7 @@ from gazecast.training.checkpoints import latest_checkpoint
 from tests import tiny
 from tests.cluster.nodes import HERE, empty_cluster, output_of, wait_until
 
-pytestmark = [pytest.mark.ray, pytest.mark.cluster]
+pytestmark = pytest.mark.ray
 PLUGINS = HERE / "plugins"
 
 

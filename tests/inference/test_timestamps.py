@@ -40,7 +40,7 @@ def test_a_slow_tracker_is_joined_up_but_not_across_a_blink():
 
 
 def test_frames_and_gaze_at_their_own_irregular_rates_give_the_forecast_of_regular_steps(run):
-    regular, timed = Stream(run), Stream(run)
+    regular, timed = Stream(run, compile=False), Stream(run, compile=False)
     for step, frame in enumerate(FRAMES):
         expected = regular.push(frame, gaze_at(step / 12))
     random = np.random.default_rng(0)

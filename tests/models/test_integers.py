@@ -35,4 +35,4 @@ def test_a_backbone_that_integers_would_spoil_keeps_to_floats(is_uneven):
     encoder = TimmEncoder("test_vit", backbone)
     rounded, exact = (encoder(CLIPS, CPU, is_exact).astype(np.float32) for is_exact in (False, True))
     assert np.array_equal(rounded, exact) == is_uneven
-    np.testing.assert_allclose(rounded, exact, atol=0.1)
+    assert np.linalg.norm(rounded - exact) < 0.05 * np.linalg.norm(exact)

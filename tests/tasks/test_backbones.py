@@ -31,8 +31,8 @@ def test_the_blocks_that_are_cut_off_finish_the_frozen_features(backbone):
     whole = encoder_named(str(backbone))
     first, last = whole.cut(2)
     clips = clips_for(whole, 8 * whole.patch, 6 * whole.patch)  # so that the grid pools nothing
-    finished = last(torch.from_numpy(first(clips, CPU)).float())
-    np.testing.assert_allclose(finished.detach(), whole(clips, CPU), atol=0.01)
+    finished = last(torch.from_numpy(first(clips, CPU, is_exact=True)).float())
+    np.testing.assert_allclose(finished.detach(), whole(clips, CPU, is_exact=True), atol=0.01)
     with pytest.raises(GazecastError, match="tune fewer"):
         whole.cut(60)
 

@@ -133,7 +133,7 @@ def test_bad_recordings_are_named_and_the_rest_are_finished(first, study, tmp_pa
     ("options", "message"),
     [
         ({"format": "xml"}, "choose from csv"),
-        ({"gaze": "a.csv"}, "for one video"),
+        ({"gaze": __file__}, "for one video"),
         ({"settings": {"data.fps": 5}}, "no effect"),
     ],
 )
