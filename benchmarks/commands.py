@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.encoding import BACKBONE
 from benchmarks.timing import Row, row, seconds_once
 from benchmarks.video import BARE_DECODING, write_footage, write_repeated
 from gazecast import train
 from gazecast.data.demo.files import write_demo
 from gazecast.data.store import Store
+from tasks.activity.choices import DEFAULT_BACKBONE
 
 _CLIP_S, _PREDICTED_S, _LABELLED_S = 20, 1200, 360
 _BRIEFLY = {
@@ -48,7 +48,7 @@ def commands(_: Store) -> Iterator[Row]:
                 folder / "scene",
                 "activity",
                 out=folder / arm,
-                settings={"train.steps": 4, "activity.backbone": BACKBONE, "activity.gaze": arm, **own},
+                settings={"train.steps": 4, "activity.backbone": DEFAULT_BACKBONE, "activity.gaze": arm, **own},
             )
             labelling = timed("-m", "gazecast", "label", run, video, "--no-overlay", "--out", f"{arm}-labels")
             yield row(f"label, --gaze {arm}", labelling, "the video's length", _LABELLED_S)

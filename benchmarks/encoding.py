@@ -19,8 +19,8 @@ from gazecast.core.devices import has_bfloat16, pick_device
 from gazecast.data.store import Store
 from gazecast.inference.features import TokenTracks
 from gazecast.models.backbones.loading import encoder_named
+from tasks.activity.choices import DEFAULT_BACKBONE
 
-BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 _SECONDS, _SIDE, _FRAMES_PER_S = 60, 196, 4
 
 
@@ -45,10 +45,10 @@ def _loop(model: Any, frames: Frames, device: torch.device) -> None:
 
 def encoding(_: Store) -> Iterator[Row]:
     """Neither side is timed while it loads or compiles its model."""
-    device, encoder = pick_device(), encoder_named(BACKBONE)
+    device, encoder = pick_device(), encoder_named(DEFAULT_BACKBONE)
     width, height = size = encoder.frame_size(4 / 3, _SIDE)
     model = (
-        timm.create_model(BACKBONE, pretrained=True, num_classes=0, global_pool="", img_size=(height, width))
+        timm.create_model(DEFAULT_BACKBONE, pretrained=True, num_classes=0, global_pool="", img_size=(height, width))
         .eval()
         .to(device)
     )

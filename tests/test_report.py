@@ -59,7 +59,7 @@ def test_a_report_opens_with_its_data_and_the_gain_over_no_model(trained, scene)
     with terminal.console.capture() as capture:
         terminal.show(result)
     assert (capture.get().count("velocity"), "shuffled AUC" in capture.get()) == (1, False)
-    assert "shuffled AUC ↑" in html(result)
+    assert "shuffled AUC\N{NO-BREAK SPACE}↑" in html(result)
 
 
 def test_of_many_classes_the_commonest_confusions_are_listed():

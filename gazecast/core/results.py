@@ -20,7 +20,7 @@ class Column(NamedTuple):
 
     @property
     def arrowed_heading(self) -> str:
-        return self.heading + {"higher": " ↑", "lower": " ↓", "": ""}[self.better]
+        return self.heading + {"higher": "\N{NO-BREAK SPACE}↑", "lower": "\N{NO-BREAK SPACE}↓", "": ""}[self.better]
 
     def only_in_report(self) -> "Column":
         return self._replace(in_terminal=False)

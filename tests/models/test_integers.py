@@ -3,9 +3,11 @@ import pytest
 import timm
 import torch
 
+from gazecast import GazecastError
 from gazecast.core.devices import CPU
 from gazecast.models.backbones.image_tokens import TimmEncoder
 from gazecast.models.backbones.integers import IntegerLinear, has_quick_integers
+from tasks.activity.choices import DEFAULT_BACKBONE
 
 pytestmark = pytest.mark.skipif(not has_quick_integers(CPU), reason="this CPU keeps to floats")
 CLIPS = np.random.default_rng(0).integers(256, size=(2, 1, 64, 96, 3), dtype=np.uint8)
@@ -36,3 +38,12 @@ def test_a_backbone_that_integers_would_spoil_keeps_to_floats(is_uneven):
     rounded, exact = (encoder(CLIPS, CPU, is_exact).astype(np.float32) for is_exact in (False, True))
     assert np.array_equal(rounded, exact) == is_uneven
     assert np.linalg.norm(rounded - exact) < 0.05 * np.linalg.norm(exact)
+
+
+def test_the_default_backbone_takes_integers():
+    try:
+        encoder = TimmEncoder(DEFAULT_BACKBONE)
+    except GazecastError:
+        pytest.skip("the backbone cannot be downloaded")
+    clips = np.zeros((1, 1, 56, 56, 3), np.uint8)
+    assert not np.array_equal(encoder(clips, CPU), encoder(clips, CPU, is_exact=True))

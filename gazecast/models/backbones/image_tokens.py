@@ -40,11 +40,11 @@ class TimmEncoder(TokenEncoder):
 
     @cached_property
     def _bears_integers(self) -> bool:
-        """Some transformers have values too uneven for 8 bits, which a pattern of blocks shows."""
+        """Some transformers have values too uneven for 8 bits, which a smooth pattern shows."""
         if not self._is_plain_transformer:
             return False
-        blocks = torch.randint(256, (1, 1, 6, 6, 3), generator=torch.Generator().manual_seed(0), dtype=torch.uint8)
-        pattern = blocks.repeat_interleave(self.patch, 2).repeat_interleave(self.patch, 3)
+        colours = 255 * torch.rand(1, 3, 6, 6, generator=torch.Generator().manual_seed(0))
+        pattern = nn.functional.interpolate(colours, 6 * self.patch, mode="bilinear").permute(0, 2, 3, 1)[None]
         exact, rounded = (self._features(pattern, in_integers)[1] for in_integers in (False, True))
         return bool(torch.cosine_similarity(exact, rounded).mean() > _LEAST_LIKENESS)
 
