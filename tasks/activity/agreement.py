@@ -114,8 +114,8 @@ def _add_confidence(result: Result, folds: Sequence[Outcome], row: str, role: st
     if bouts:
         expected, right = np.mean([(bout.rated.confidence, bout.is_right) for bout in bouts], 0)
         result.notes.append(
-            f"Of its {counted(len(bouts), 'bout')}, {right:.0%} were right, in that the coding agrees with most of "
-            f"their time. Their confidence promised {expected:.0%}."
+            f"Of the {counted(len(bouts), 'bout')} of {row}, {right:.0%} were right, in that the coding agrees with "
+            f"most of their time. Their confidence promised {expected:.0%}."
         )
     share = result.row(row)["doubtful_fifth_errors"] = errors_in_doubtful_fifth(checked)
     if np.isfinite(share):

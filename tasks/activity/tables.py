@@ -66,7 +66,9 @@ def activity_result(outcomes: Outcomes, role: str) -> Result:
                 f"Anticipated maps gain {gains['train']:.2f} bits on training frames, {gains['val']:.2f} on validation."
             )
     lines = {arm: _validations(seeds[0][0].run) for arm, seeds in outcomes.items()}
-    result.curves.append(Curve("Validation during training", "training step", "score", lines))
+    result.curves.append(
+        Curve("Validation during training", "training step", "accuracy, or bits for gaze alone", lines)
+    )
     return result
 
 
