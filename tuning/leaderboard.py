@@ -106,7 +106,7 @@ class Leaderboard:
         first = self.records[min(self.records)]
         sentence = f"Of {counted(len(self.records), 'trial')}, {best['name']} ({_settings_of(best)}) was best"
         if first is best:
-            return [f"{sentence}: those are the default settings."]
+            return [f"{sentence}. It is the trial of the default settings."]
         if first["status"] != "finished":
             return [f"{sentence}. The trial of the default settings did not train to the end."]
         return [f"{sentence}: it validated at {best['score']:.2f}, and the default settings at {first['score']:.2f}."]
