@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import av
+import numpy as np
 import timm
 import torch
 from torch import Tensor
@@ -60,6 +61,7 @@ def encoding(_: Store) -> Iterator[Row]:
             {"digest": "", "channels": encoder.channels, "clip_s": 0},
         )
         tracks = TokenTracks(store, lambda _: encoder, described, round(store.fps / _FRAMES_PER_S), device, False)
+        encoder(np.zeros((1, 1, height, width, 3), np.uint8), device)
         ours = seconds_once(partial(tracks.of_frames(_SIDE, 0).make, 0))
         for name, each in (("timm and a DataLoader", model), ("the same, compiled", torch.compile(model))):
             _loop(each, Frames(short, size), device)
