@@ -48,7 +48,7 @@ def test_activity_grows_gpus_from_none_and_encodes_a_read_only_store_on_them(bar
         cluster.add_head(f"--autoscaling-config={tmp_path / 'config.yaml'}", port=port)
         arguments = "--data", store.folder, "--out", "s3://lab/activity", "--workers", 2
         output = cluster.run("tasks.activity", *arguments, *tiny.flags(settings))
-    assert "asking for one" in output and "Encoding the tokens of 8 recordings" in output
+    assert "asking for one" in output and "Encoding the image features of 8 recordings" in output
     assert "Training on 2 workers, with a GPU each" in output and "so it works on a CPU" in output
 
     run = Run("s3://lab/activity")

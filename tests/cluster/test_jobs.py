@@ -91,7 +91,7 @@ def test_training_outlives_a_worker_and_gives_up_on_a_node_that_is_lost_for_good
         wait_until(lambda: step() > killed_at + 10 or job.poll() is not None)
         cluster.kill_node(2)
         output = output_of(job, fails=True)
-    assert output.count("A worker was lost") == 2 and "clips/s" in output
+    assert output.count("A worker was lost") == 2 and "Training: step" in output
     assert "Waiting for 3 CPUs, for at most 0.1 min" in output and "waited 0.1 min for 3 CPUs" in output
     reports = [json.loads(line) for line in tracked.read_text().splitlines()]
     assert any("loss/scene" in each for each in reports) and any("validation/score" in each for each in reports)
