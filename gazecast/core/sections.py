@@ -21,7 +21,9 @@ class ReadSettings(Settings):
 
     @property
     def name(self) -> str:
-        return "the simulated demo scene" if self.path is None else Path(self.path).absolute().name
+        if self.path is None:
+            return "the simulated demo scene"
+        return Path(self.path).name or Path.cwd().name  # a job's own folder may be gone by its end
 
 
 class DataSettings(ReadSettings):
