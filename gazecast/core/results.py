@@ -22,9 +22,6 @@ class Column(NamedTuple):
     def arrowed_heading(self) -> str:
         return self.heading + {"higher": "\N{NO-BREAK SPACE}↑", "lower": "\N{NO-BREAK SPACE}↓", "": ""}[self.better]
 
-    def only_in_report(self) -> "Column":
-        return self._replace(in_terminal=False)
-
     def text(self, value: Any) -> str:
         """Formatted, and never as a negative zero."""
         return format(value, re.sub(r"^\+?", r"\g<0>z", self.format) if isinstance(value, float) else self.format)

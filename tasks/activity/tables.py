@@ -28,7 +28,7 @@ from tasks.activity.outcome import Outcome, Outcomes, by_tier
 from tasks.activity.verdicts import ROW_MEANINGS, add_verdict
 
 _ORDER = ("none", "center", "fixed", "anticipated", "true", "joint", "gaze-apart")
-_GAZE_COLUMNS = [GAIN._replace(heading="gaze: bits over prior"), AUC.only_in_report(), NSS]
+_GAZE_COLUMNS = [GAIN._replace(heading="gaze: bits over prior"), AUC._replace(in_terminal=False), NSS]
 _COMPUTE = Column(
     "gflop_per_s", "GFLOP/s", ".1f", meaning="The arithmetic for a second of video.", better="lower", in_terminal=False
 )

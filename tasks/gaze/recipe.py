@@ -198,9 +198,10 @@ class Gaze(ModelRecipe[GazeSettings]):
             name = f"Fold {number}" if subject is None else f"Subject {subject}"
             fallbacks += [f"{name}: {note}" for note in lineup.fallback_notes()]
         title = f"Leaving out each of {len(folds)} {'folds' if subject is None else 'subjects'}"
-        result = tabulate(Scores.joined(parts), title, job.store.fps, lineup.with_past_gaze)
+        scores = Scores.joined(parts)
+        result = tabulate(scores, title, job.store.fps, lineup.with_past_gaze)
         result.notes += [*fallbacks, *caveats(lineup.evaluator.reader.split)]
-        add_verdict(result, Scores.joined(parts))
+        add_verdict(result, scores)
         return result
 
     def predict(self, run: Run, video: Path, out: Address, **options: Any) -> list[Path]:
