@@ -7,30 +7,20 @@ from typing import Any
 from gazecast.core import plugins
 from gazecast.core.errors import GazecastError
 from gazecast.core.runs import Run
-from gazecast.core.settings import check_each
+from gazecast.core.settings import SPELLINGS_OF_NONE, check_each
 from gazecast.core.storage import Address, Folder
-
-_GAZE, _ACTIVITY = "tasks.gaze.settings:GazeSettings", "tasks.activity.settings:ComparisonSettings"
-_SETTINGS = {
-    "gaze": [_GAZE],
-    "ablation": [_GAZE],
-    "activity": [_ACTIVITY],
-    "classifier": [_ACTIVITY],
-    "sweep": ["tuning.settings:GazeSweepSettings", "tuning.settings:ActivitySweepSettings"],
-}
+from gazecast.core.tasks import task_named
 
 
 def refuse_mistakes(task: str | None, changes: Mapping[str, Any], preset: str | None = None) -> None:
     """Of a task of one's own, or one that is not known yet, only the files are checked."""
-    if task and task not in _SETTINGS and not plugins.is_import_path(task):
-        raise GazecastError(f"unknown task {task!r}; choose from {', '.join(_SETTINGS)}, or give MODULE:RECIPE")
-    refusals = []
-    for path in _SETTINGS.get(task or "", []):
+    kinds, refusals = task_named(task).settings if task else (), []
+    for path in kinds:
         try:
             check_each(plugins.imported(path)(), changes)
         except GazecastError as error:
             refusals.append(error)
-    if refusals and len(refusals) == len(_SETTINGS[task or ""]):
+    if refusals and len(refusals) == len(kinds):
         raise refusals[-1 if any(key.startswith("activity.") for key in changes) else 0]
     if preset and task in ("gaze", "ablation"):
         plugins.imported("tasks.gaze.settings:preset")(preset)
@@ -48,4 +38,4 @@ def require_data(address: Address) -> None:
 
 
 def _names_a_file(value: Any) -> bool:
-    return hasattr(value, "__fspath__") or (isinstance(value, str) and value.lower() not in ("none", "null", "~", ""))
+    return hasattr(value, "__fspath__") or (isinstance(value, str) and value.lower() not in SPELLINGS_OF_NONE)

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationIn
 
 from gazecast.core.errors import GazecastError
 
+SPELLINGS_OF_NONE = ("none", "null", "~", "")
 _MAX_ALIASES = 32  # each can double the size of a YAML document
 
 
@@ -31,7 +32,7 @@ class Settings(BaseModel):
         text = str(value).lower()
         if any(get_origin(option) is Literal and text in get_args(option) for option in options):
             return text
-        if NoneType in options and text in ("none", "null", "~", ""):
+        if NoneType in options and text in SPELLINGS_OF_NONE:
             return None
         if int in options and isinstance(value, str):
             with suppress(ValueError):

@@ -166,6 +166,10 @@ class Store:
     def events_at(self, positions: np.ndarray, observers: np.ndarray) -> np.ndarray:
         return np.asarray(self._events[self.samples_at(positions, observers)])
 
+    def read_frames(self, recording: int, size: Size, steps: np.ndarray) -> Iterator[np.ndarray]:
+        """At ascending steps, and without caching them."""
+        return self.shards[recording].read_frames(self.folder, size, steps)
+
     def frames(self, size: Size = SMALL) -> Track:
         """RGB frames `[height, width, 3]`. Sizes that the store lacks are cached when first read."""
 
@@ -173,7 +177,7 @@ class Store:
             return self.folder, self.shards[index].frames_file(size)
 
         def read(index: int, done: int) -> Iterable[np.ndarray]:
-            return self.shards[index].read_frames(self.folder, size, np.arange(done, self.lengths[index]))
+            return self.read_frames(index, size, np.arange(done, self.lengths[index]))
 
         shape = (size[1], size[0], 3)
         if size == SMALL:

@@ -32,20 +32,20 @@ def example_pictures(evaluator: Evaluator, forecaster: Forecaster, kind: InputKi
     frames_at = DeviceTrack(reader.store.frames(), reader.store, reader.device) if sees_frames(kind) else None
     targets = reader.targets(windows, horizon, frames_at)
     batches = [reader.batch(windows[index : index + 1]) for index in range(len(windows))]
-    log_densities = torch.cat([forecaster(batch, kind) for batch in batches])
-    gains = information_gain_bits(log_densities.exp(), evaluator.baselines.log_prior, targets.gaze)
+    densities = torch.cat([forecaster.density(batch, kind).grid() for batch in batches])
+    gains = information_gain_bits(densities, evaluator.baselines.log_prior, targets.gaze)
     gains = gains.masked_fill(~maps.is_valid(targets.gaze), torch.nan)[:, 1:].nanmean(1)
     ranked = gains.argsort(descending=True).tolist()
     steps = np.unique(np.linspace(0, horizon - 1, _COLUMNS).round().astype(int)).tolist()
     headings = [f"+{step / reader.store.fps:.2f} s" for step in steps]
 
-    def tiles(window: int, log_maps: Tensor | None) -> list[np.ndarray]:
+    def tiles(window: int, heat: Tensor | None) -> list[np.ndarray]:
         drawn = []
         for column, step in enumerate(steps):
             frame = _NO_FRAME if targets.frames is None else targets.frames[window, step].cpu().numpy()
             tile = cv2.resize(frame, (_TILE, _TILE))
-            if log_maps is not None:
-                tile = with_heat(tile, maps.normalised(log_maps[column]).exp().cpu().numpy())
+            if heat is not None:
+                tile = with_heat(tile, heat[column].cpu().numpy())
             draw_gaze(tile, targets.gaze[window, step, None].cpu().numpy())
             drawn.append(tile)
         return drawn
@@ -53,8 +53,7 @@ def example_pictures(evaluator: Evaluator, forecaster: Forecaster, kind: InputKi
     cases = {f"best {rank}": window for rank, window in enumerate(ranked[:_CASES], 1)}
     cases |= {f"worst {rank}": window for rank, window in enumerate(ranked[: -_CASES - 1 : -1], 1)}
     strips = {
-        f"{name}: {gains[window]:+.1f} bits": tiles(window, log_densities[window, steps])
-        for name, window in cases.items()
+        f"{name}: {gains[window]:+.1f} bits": tiles(window, densities[window, steps]) for name, window in cases.items()
     }
     caption = f"model/{kind} on {len(windows)} evenly spaced windows. The ring is the true gaze."
     pictures = [Picture("Best and worst cases", grid_image(strips, headings, _TILE), caption)]
@@ -64,8 +63,9 @@ def example_pictures(evaluator: Evaluator, forecaster: Forecaster, kind: InputKi
     if inside := forecaster.network.illustration(view, kind, torch.tensor(steps, device=reader.device)):
         strips = {"truth": tiles(median, None)}
         for name, shown in inside.items():
-            strips[name] = list(shown.cpu().numpy()) if shown.dtype == torch.uint8 else tiles(median, shown)
-        strips["forecast"] = tiles(median, log_densities[median, steps])
+            is_video = shown.dtype == torch.uint8
+            strips[name] = list(shown.cpu().numpy()) if is_video else tiles(median, maps.probabilities(shown))
+        strips["forecast"] = tiles(median, densities[median, steps])
         image = grid_image(strips, headings, _TILE)
         pictures.insert(0, Picture("Inside the model", image, "The window with the median score."))
     return pictures

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Container, Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ def tabulate(scores: Scores, title: str, fps: float, with_past_gaze: Container[s
 
 def gain_over(scores: Scores, name: str, baseline: str) -> tuple[float, list[float] | None]:
     """In bits, with a paired interval if there are blocks enough."""
-    future = [_future(scores.sums[each]) for each in (name, baseline)]
+    future = [scores.sums[each][:, _future(scores)] for each in (name, baseline)]
 
     def difference(weights: np.ndarray) -> np.ndarray:
         ours, theirs = (_means(scores, np.tensordot(weights, sums, 1))["info_gain_bits"] for sums in future)
@@ -61,10 +62,13 @@ def gain_over(scores: Scores, name: str, baseline: str) -> tuple[float, list[flo
     return float(difference(np.ones(len(future[0])))), interval
 
 
-def _future(sums: np.ndarray) -> np.ndarray:
-    return sums[:, 1:] if sums.shape[1] > 1 else sums
+def _future(scores: Scores) -> slice:
+    """The steps that a row averages."""
+    steps = next(iter(scores.sums.values())).shape[1]
+    return slice(min(1, steps - 1), None)
 
 
+@lru_cache(1)
 def _draws(blocks: int) -> np.ndarray | None:
     """How often each resample holds each block."""
     if blocks < _MIN_BLOCKS:
@@ -75,11 +79,11 @@ def _draws(blocks: int) -> np.ndarray | None:
 def _row(scores: Scores, name: str) -> dict[str, Any]:
     sums = scores.sums[name]
     total = sums.sum(0)
-    future = slice(min(1, len(total) - 1), None)
+    future = _future(scores)
     by_step = _means(scores, total[:, None])
     row: dict[str, Any] = {"name": name, **{key: float(mean) for key, mean in _means(scores, total[future]).items()}}
     if (draws := _draws(len(sums))) is not None:
-        resampled = _means(scores, np.tensordot(draws, _future(sums), 1))
+        resampled = _means(scores, np.tensordot(draws, sums[:, future], 1))
         row["intervals"] = {
             key: np.nanpercentile(means, (2.5, 97.5)).tolist()
             for key, means in resampled.items()

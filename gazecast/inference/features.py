@@ -49,7 +49,7 @@ def fit_encoder(encoder: PretrainedEncoder, store: Store, steps: Ranges) -> None
     frames: list[np.ndarray] = []
     for index in np.unique(store.recording_at[sample]):
         own = sample[store.recording_at[sample] == index] - store.starts[index]
-        frames += store.shards[index].read_frames(store.folder, _SIZE, own)
+        frames += store.read_frames(index, _SIZE, own)
     encoder.fit(torch.from_numpy(np.stack(frames)))
 
 
@@ -57,7 +57,7 @@ def feature_track(encoder: PretrainedEncoder, store: Store) -> CachedTrack:
     """A gaze model's features, at every step."""
 
     def read(index: int, done: int) -> Iterator[np.ndarray]:
-        return _frames(store, index, _SIZE, np.arange(done, store.lengths[index]))
+        return store.read_frames(index, _SIZE, np.arange(done, store.lengths[index]))
 
     def encode(frames: np.ndarray) -> np.ndarray:
         return encoder(torch.from_numpy(frames).to(encoder.offset.device)).cpu().numpy()  # type: ignore[no-any-return]
@@ -128,7 +128,7 @@ class TokenTracks:
         """Each frame is decoded once. A clip at the start repeats the first."""
         clips = (self._steps(index)[done:, None] - encoder.window.frame_lags(self.store.fps)).clip(0)
         wanted, kept, due = np.unique(clips), {}, 0
-        for step, frame in zip(wanted.tolist(), _frames(self.store, index, size, wanted), strict=True):
+        for step, frame in zip(wanted.tolist(), self.store.read_frames(index, size, wanted), strict=True):
             kept[step] = frame
             if step == clips[due, -1]:
                 yield np.stack([kept[each] for each in clips[due]])
@@ -140,14 +140,10 @@ def motion_track(store: Store) -> CachedTrack:
     def measure(index: int, done: int) -> Iterator[np.ndarray]:
         first = max(0, done - 1)  # for the frame before
         size, steps = motion_frame_size(store.shards[index].aspect), np.arange(first, store.lengths[index])
-        frames = _frames(store, index, size, steps)
+        frames = store.read_frames(index, size, steps)
         return islice(map(MotionMeter(store.fps), frames), done - first, None)
 
     return CachedTrack(store, Derivation("motion features", lambda _: "motion", (MOTION_SIZE,), np.float16, measure))
-
-
-def _frames(store: Store, index: int, size: Size, steps: np.ndarray) -> Iterator[np.ndarray]:
-    return store.shards[index].read_frames(store.folder, size, steps)
 
 
 def _batch_size(device: torch.device, frames_an_input: int = 1) -> int:

@@ -2,8 +2,8 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
@@ -34,11 +34,21 @@ def onnx_program(
 ) -> Any:
     """`modules` hold the weights that the function uses."""
     names = list(examples)
-    for noisy in ("torch.onnx", "onnxscript", "onnx_ir"):
-        logging.getLogger(noisy).setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
+    with _quietened("torch.onnx", "onnxscript", "onnx_ir"), warnings.catch_warnings(action="ignore"):
         traced, inputs = _Traced(function, modules, names).eval(), tuple(examples.values())
         return torch.onnx.export(traced, inputs, input_names=names, output_names=outputs, verbose=False)
+
+
+@contextmanager
+def _quietened(*names: str) -> Iterator[None]:
+    levels = {logger: logger.level for logger in map(logging.getLogger, names)}
+    for logger in levels:
+        logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        for logger, level in levels.items():
+            logger.setLevel(level)
 
 
 def onnx_session(model: bytes) -> Any:

@@ -14,16 +14,10 @@ from gazecast.core.runs import Run
 from gazecast.core.sections import RunSettings
 from gazecast.core.settings import flatten, updated
 from gazecast.core.storage import Address
+from gazecast.core.tasks import TASKS, task_named
 from gazecast.data.splits import Split
 from gazecast.data.store import Store
 
-TASKS = {
-    "gaze": "tasks.gaze.recipe:Gaze",
-    "activity": "tasks.activity.comparison:Comparison",
-    "classifier": "tasks.activity.recipe:Classifier",
-    "ablation": "tasks.ablation.recipe:Ablation",
-    "sweep": "tuning.recipe:Sweep",
-}
 # What a run that is fine-tuned does not pass on.
 _NOT_INHERITED = (
     *("data.", "evaluation.", "train.steps", "train.minutes", "train.patience", "train.valid"),
@@ -82,7 +76,7 @@ class Recipe(ABC, Generic[S]):
     @property
     def task(self) -> str:
         path = plugins.path_of(type(self))
-        return next((name for name, own in TASKS.items() if own == path), path)
+        return next((name for name, own in TASKS.items() if own.recipe == path), path)
 
     # Settings
 
@@ -174,9 +168,7 @@ class Recipe(ABC, Generic[S]):
 
 
 def recipe_class(task: str) -> type[Recipe]:
-    if task not in TASKS and not plugins.is_import_path(task):
-        raise GazecastError(f"unknown task {task!r}; choose from {', '.join(TASKS)}, or give MODULE:RECIPE")
-    return plugins.factory_at(TASKS.get(task, task), Recipe)  # type: ignore[return-value, type-abstract]
+    return plugins.factory_at(task_named(task).recipe, Recipe)  # type: ignore[return-value, type-abstract]
 
 
 def recipe_of(run: Run) -> Recipe:

@@ -11,11 +11,12 @@ from gazecast.core.runs import Run
 from gazecast.core.sections import UNLIMITED, RunSettings
 from gazecast.core.settings import flatten, updated
 from gazecast.core.storage import Folder
+from gazecast.core.tasks import TASKS
 from gazecast.data.prepare import open_store, refuse_reading_a_store
 from gazecast.data.store import Store
 from gazecast.training import lifecycle
 from gazecast.training.leaks import new_split
-from gazecast.training.recipe import TASKS, Job, Recipe, main_model_of
+from gazecast.training.recipe import Job, Recipe, main_model_of
 from gazecast.training.variants import cross_validated
 
 # Sizes that some data or models have no use for. One list of settings may serve several, so these only get a remark.

@@ -5,7 +5,6 @@ import pytest
 
 import gazecast
 from gazecast.core import mistakes
-from gazecast.training.recipe import TASKS
 
 WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from gazecast.cli import main; main()"
 
@@ -33,6 +32,5 @@ def test_a_mistake_is_answered_before_torch_is_imported(line, answer, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_all_tasks_are_known_and_settings_that_only_a_preset_makes_fit_pass():
-    assert mistakes._SETTINGS.keys() == TASKS.keys()
+def test_settings_that_only_a_preset_makes_fit_pass():
     mistakes.refuse_mistakes("gaze", {"model.horizon": 40})

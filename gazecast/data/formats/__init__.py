@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gazecast.core.errors import GazecastError
+from gazecast.core.mistakes import require_data
 from gazecast.data.files import parsing
 from gazecast.data.formats import description, labels, plain
 from gazecast.data.formats.class_folders import classed
@@ -69,8 +70,7 @@ def find_sources(root: Path, options: Options) -> list[Source]:
 
 def survey(root: Path, options: Options) -> Survey:
     """The recordings under a folder, or those that a file belongs to, with their labels and `recordings.csv`."""
-    if not root.exists():
-        raise GazecastError(f"{root}: no such folder or file")
+    require_data(root)
     tree = Tree(root)
     found = _recognise(tree, options) if root.is_dir() else _recognise_file(tree, options, root)
     _check_options(tree, options, [format for format, _ in found])
