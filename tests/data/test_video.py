@@ -13,6 +13,11 @@ from gazecast.data.video.reader import decode, probe
 from tests.data.generated import grey_frames, index_of, noise_frames, prepared, write, write_images, write_video
 
 
+@pytest.fixture(autouse=True, params=["1", "4"])
+def threads(request, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", request.param)
+
+
 def shown(path, indices=None):
     indices = np.arange(len(probe(path).frame_times_s)) if indices is None else np.array(indices)
     return [index_of(frame) for frame in decode(path, indices)]

@@ -62,8 +62,8 @@ class Watchdog(threading.Thread):
 class PyAvVideo:
     """What FFmpeg plays, upright and scaled to `width` and `height` unless those are -1."""
 
-    def __init__(self, path: str, width: int, height: int) -> None:
-        self._path, self._size = path, None if width < 0 else (width, height)
+    def __init__(self, path: str, width: int, height: int, threads: int) -> None:
+        self._path, self._size, self._threads = path, None if width < 0 else (width, height), threads
         with av.open(path) as file:
             stream = self._stream_of(file)
             self.container = file.format.name.partition(",")[0]
@@ -92,14 +92,13 @@ class PyAvVideo:
         with av.open(self._path) as file:
             yield from file.decode(self._stream_of(file))
 
-    @staticmethod
-    def _stream_of(file: Any) -> Any:
+    def _stream_of(self, file: Any) -> Any:
         stream = file.streams.best("video")
         if stream is None:
             raise ValueError("no video stream")
         if stream.codec_context is None:
             raise ValueError("no decoder")
-        stream.codec_context.thread_count = 1
+        stream.codec_context.thread_count, stream.codec_context.thread_type = self._threads, "AUTO"
         return stream
 
 
@@ -114,17 +113,17 @@ class Reader:
         self._frame = np.empty(0)
         self.position = -1
 
-    def open(self, path: str, width: int, height: int) -> tuple[float, bool]:
+    def open(self, path: str, width: int, height: int, threads: int) -> tuple[float, bool]:
         """A stored pixel's width over its height in the upright frame, and whether decord would miss a rotation."""
         self.position = -1
         with self._watchdog.watching(1 + Path(path).stat().st_size / _INDEXED_BYTES_PER_LIMIT):
-            self._video = played = PyAvVideo(path, width, height)
+            self._video = played = PyAvVideo(path, width, height, threads)
             is_turned = played.quarter_turns != 0 and played.container != "mov"
             if played.container in _DECORD_CONTAINERS and not is_turned:
                 with suppress(RuntimeError, self._decord.DECORDError):
                     # A fault_tol of exactly 0 would let decord repeat frames without limit.
                     self._video = self._decord.VideoReader(
-                        path, width=width, height=height, num_threads=1, fault_tol=1e-12
+                        path, width=width, height=height, num_threads=threads, fault_tol=1e-12
                     )
         self._check_log()
         return played.pixel_aspect, is_turned

@@ -1,11 +1,13 @@
 """Decoding a video, or a folder of numbered frames: once, in order, and never by seeking."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import joblib
 import numpy as np
 
 from gazecast.core.background import in_background
@@ -22,6 +24,7 @@ VIDEO_SUFFIXES = (
 )
 FRAME_FOLDER_FPS = 30
 _BATCH_BYTES, _BATCH_FRAMES = 16 << 20, 64
+_MOST_THREADS = 8
 _CHECKED_TAIL_FRAMES = 300
 _MAX_PIXEL_ASPECT = 10
 _NO_TIMESTAMP = -1e9  # decord turns a missing one into a time below this
@@ -78,7 +81,7 @@ def decode(path: Path, indices: np.ndarray, size: tuple[int, int] | None = None)
         yield from (read_image(files[index], size) for index in indices)
         return
     batch = min(_BATCH_FRAMES, max(1, _BATCH_BYTES // (3 * size[0] * size[1])))
-    with _opened(path, size) as (decoder, _, _):
+    with _opened(path, size, _threads()) as (decoder, _, _):
 
         def frames_from(first: int) -> np.ndarray:
             frames = decoder.frames(indices[first : first + batch].tolist())
@@ -94,13 +97,19 @@ def decode(path: Path, indices: np.ndarray, size: tuple[int, int] | None = None)
         yield from frames
 
 
+def _threads() -> int:
+    """Ray and joblib tell each of their workers its share of the cores."""
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    return min(max(1, int(share)) if share.isdecimal() else joblib.cpu_count(), _MOST_THREADS)
+
+
 @contextmanager
-def _opened(path: Path, size: tuple[int, int] = (-1, -1)) -> Iterator[tuple[Decoder, float, bool]]:
+def _opened(path: Path, size: tuple[int, int] = (-1, -1), threads: int = 1) -> Iterator[tuple[Decoder, float, bool]]:
     """A decoder on the video, and what opening it returned."""
     _check_length(path)
     try:
         with borrowed_decoder() as decoder:
-            pixel_aspect, is_turned = decoder.call("open", str(path.absolute()), *size)
+            pixel_aspect, is_turned = decoder.call("open", str(path.absolute()), *size, threads)
             yield decoder, pixel_aspect, is_turned
     except DecodingError as error:
         raise GazecastError(f"{path}: {_cause(error)}") from error
