@@ -34,7 +34,7 @@ from gazecast.models.activity.loading import (
     own_gaze_run,
 )
 from gazecast.models.activity.temporal import Sequences, TemporalClassifier
-from gazecast.models.backbones.motion import MotionMeter, motion_frame_size
+from gazecast.models.backbones.motion import motion_between, motion_frame_size
 from gazecast.models.backbones.tokens import summarised
 
 
@@ -85,7 +85,8 @@ class ActivityStream:
         self._motion: deque[np.ndarray] = deque(maxlen=kept * stride)
         self._maps: deque[Tensor] = deque(maxlen=kept * stride)
         self._frames: deque[list[np.ndarray]] = deque(maxlen=int(self._lags.max()) + 1)
-        self._meter, self._pushed = MotionMeter(self.fps), 0
+        self._before: np.ndarray | None = None  # the latest frame, at the size for motion
+        self._pushed = 0
         self._shape: tuple[int, ...] = ()
         pairs = zip(self.classes.values(), switch_costs_s(self.run), strict=True)
         self._paths = [Paths(len(classes), cost_s * self.fps) for classes, cost_s in pairs]
@@ -102,7 +103,9 @@ class ActivityStream:
         if self._settings.gaze != "none":
             self._maps.append(self._map_of(frame, place))
         if self._network.has_motion:
-            self._motion.append(self._meter(scaled(frame, motion_frame_size(aspect))))
+            small = scaled(frame, motion_frame_size(aspect))
+            self._motion.append(motion_between(self._before, small, self.fps))
+            self._before = small
         self._encode(frame, aspect)
         self._pushed += 1
 

@@ -1,22 +1,22 @@
-"""Running a pretrained encoder, or a motion meter, over a store, straight from the decoder and only once."""
+"""Running a pretrained encoder, or optical flow, over a store, straight from the decoder and only once."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import numpy as np
 import torch
 
-from gazecast.core.devices import map_in_threads
+from gazecast.core.devices import CPU, map_in_threads
 from gazecast.core.storage import key_of
 from gazecast.data.caches import CachedTrack, Derivation, Encode
 from gazecast.data.ranges import Ranges
 from gazecast.data.shard import Size
 from gazecast.data.store import Store
 from gazecast.models.activity.gaze_maps import cropped, size_to_crop
-from gazecast.models.backbones.motion import MOTION_SIZE, MotionMeter, motion_frame_size
+from gazecast.models.backbones.motion import MOTION_SIZE, motion_between, motion_frame_size
 from gazecast.models.backbones.pretrained import (
     GRID,
     INPUT_SIZE,
@@ -140,8 +140,8 @@ def motion_track(store: Store) -> CachedTrack:
     def measure(index: int, done: int) -> Iterator[np.ndarray]:
         first = max(0, done - 1)  # for the frame before
         size, steps = motion_frame_size(store.shards[index].aspect), np.arange(first, store.lengths[index])
-        frames = store.read_frames(index, size, steps)
-        return islice(map(MotionMeter(store.fps), frames), done - first, None)
+        pairs = islice(pairwise(chain([None], store.read_frames(index, size, steps))), done - first, None)
+        return map_in_threads(partial(motion_between, fps=store.fps), pairs, CPU)
 
     return CachedTrack(store, Derivation("motion features", lambda _: "motion", (MOTION_SIZE,), np.float16, measure))
 

@@ -11,7 +11,7 @@ from transformers import BertConfig, VideoMAEConfig, VideoMAEModel, VJEPA2Model
 from gazecast import GazecastError
 from gazecast.core.devices import CPU
 from gazecast.models.backbones.loading import encoder_named
-from gazecast.models.backbones.motion import Motion, MotionMeter
+from gazecast.models.backbones.motion import Motion, motion_between
 from gazecast.models.backbones.tokens import TOKENS
 
 
@@ -75,11 +75,11 @@ def test_a_kinetics_network_is_read_from_torchs_cache(tmp_path, monkeypatch):
 
 
 def test_patches_are_centred_on_what_changed():
-    before, meter = np.zeros((64, 128, 3), np.uint8), MotionMeter(12)
+    before = np.zeros((64, 128, 3), np.uint8)
     after = before.copy()
     after[9:12, 99:102, 0], after[39:42, 19:22, 2] = 255, 128
-    assert not meter(before).any()
-    motion = Motion.unpacked(torch.from_numpy(meter(after)))
+    assert not motion_between(None, before, 12).any()
+    motion = Motion.unpacked(torch.from_numpy(motion_between(before, after, 12)))
     assert motion.has_patch.tolist() == [1, 1, 0, 0, 0, 0, 0, 0]
     np.testing.assert_allclose(motion.places[:2] * torch.tensor([128, 64]), [(100.5, 10.5), (20.5, 40.5)], atol=0.1)
     assert motion.patches[:2].view(2, 8, 8, 6)[:, 4, 4].argmax(1).tolist() == [0, 2]

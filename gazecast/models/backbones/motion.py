@@ -41,34 +41,28 @@ def motion_frame_size(aspect: float) -> tuple[int, int]:
     return max(32, round(_SIDE * math.sqrt(aspect))), max(32, round(_SIDE / math.sqrt(aspect)))
 
 
-class MotionMeter:
-    """Takes each step's frame in turn, and gives its `Motion` packed into one row."""
+def motion_between(before: np.ndarray | None, frame: np.ndarray, fps: float) -> np.ndarray:
+    """A `Motion`, packed into one row. The first step has no frame before it."""
+    if before is None:
+        return np.zeros(MOTION_SIZE, np.float16)
+    parts = _flow(before, frame, fps), *_changed_patches(before, frame)
+    return np.concatenate([part.ravel() for part in parts], dtype=np.float16)
 
-    def __init__(self, fps: float) -> None:
-        self._fps, self._estimator = fps, cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
-        self._before: np.ndarray | None = None
 
-    def __call__(self, frame: np.ndarray) -> np.ndarray:
-        before, self._before = self._before, frame
-        if before is None:
-            return np.zeros(MOTION_SIZE, np.float16)
-        parts = self._flow(before, frame), *_changed_patches(before, frame)
-        return np.concatenate([part.ravel() for part in parts], dtype=np.float16)
-
-    def _flow(self, before: np.ndarray, frame: np.ndarray) -> np.ndarray:
-        first, second = (cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in (before, frame))
-        flow = self._estimator.calc(first, second, None)  # type: ignore[call-overload]
-        flow = cv2.resize(flow, (2 * FLOW_GRID,) * 2, interpolation=cv2.INTER_AREA) * self._fps / _SLOW_PX_PER_S
-        camera = np.median(flow, axis=(0, 1))
-        own = flow - camera
-        field = np.dstack([own, np.linalg.norm(own, axis=2), np.broadcast_to(camera, own.shape)])
-        field = np.sign(field) * np.log1p(abs(field))
-        return np.asarray(field.reshape(FLOW_GRID, 2, FLOW_GRID, 2, -1).mean((1, 3)))
+def _flow(before: np.ndarray, frame: np.ndarray, fps: float) -> np.ndarray:
+    first, second = (cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in (before, frame))
+    flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST).calc(first, second, None)  # type: ignore[call-overload]
+    flow = cv2.resize(flow, (2 * FLOW_GRID,) * 2, interpolation=cv2.INTER_AREA) * fps / _SLOW_PX_PER_S
+    camera = np.median(flow, axis=(0, 1))
+    own = flow - camera
+    field = np.dstack([own, np.hypot(own[..., 0], own[..., 1]), np.broadcast_to(camera, own.shape)])
+    return np.asarray(cv2.resize(np.sign(field) * np.log1p(abs(field)), (FLOW_GRID,) * 2))  # means of 2x2
 
 
 def _changed_patches(before: np.ndarray, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each is centred on a peak of change, so a thing looks alike wherever it is."""
-    change = cv2.GaussianBlur(cv2.absdiff(frame, before).sum(2, dtype=np.float32), (0, 0), PATCH_SIDE / 4)
+    change = cv2.transform(cv2.absdiff(frame, before).astype(np.float32), np.ones((1, 3)))
+    change = cv2.GaussianBlur(change, (0, 0), PATCH_SIDE / 4)
     is_peak = (change >= cv2.dilate(change, np.ones((PATCH_SIDE - 1,) * 2, np.uint8))) & (change > _LEAST_CHANGE)
     peaks = np.argwhere(is_peak)[np.argsort(-change[is_peak], kind="stable")[:PATCHES]]
     around = np.arange(PATCH_SIDE) - PATCH_SIDE // 2
