@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST = OMP_NUM_THREADS=1 $(TEST_WRAPPER) $(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
 
-.PHONY: install bytecode demo test test-cluster lint wheel
+.PHONY: install bytecode demo test test-ray test-cluster lint wheel
 
 install: .venv/installed
 
@@ -20,6 +20,9 @@ demo: install
 
 test: bytecode
 	$(PYTEST) -m "not ray"
+
+test-ray: bytecode
+	$(PYTEST) -m "ray and not slow" --no-loadscope-reorder
 
 test-cluster: bytecode
 	$(PYTEST) -m ray --no-loadscope-reorder

@@ -63,6 +63,14 @@ def scene(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def brief_scene(tmp_path_factory):
+    """For tests in which nothing needs learning."""
+    folder = tmp_path_factory.mktemp("brief-scene")
+    write_demo(folder, subjects=4, seconds=4, seed=1)
+    return folder
+
+
 @pytest.fixture
 def own_scene(scene, tmp_path):
     """A copy that a test may change."""

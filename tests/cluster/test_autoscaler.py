@@ -13,7 +13,7 @@ from tests import tiny
 from tests.cluster.nodes import empty_cluster, free_port
 from tests.tasks.pretrained import save_backbone
 
-pytestmark = pytest.mark.ray
+pytestmark = [pytest.mark.ray, pytest.mark.slow]
 
 COMMANDS = ("initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray")
 GPU_NODE = {"resources": {"CPU": 1, "GPU": 1, "object_store_memory": 10**8}, "node_config": {}, "max_workers": 2}

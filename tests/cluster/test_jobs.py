@@ -33,6 +33,7 @@ def remote(s3, scene):
     return gazecast.prepare(scene, "s3://lab/store").folder
 
 
+@pytest.mark.slow
 def test_prepare_as_a_job_gives_the_store_of_a_local_prepare(cluster, scene, store, tmp_path):
     data = shutil.copytree(scene, tmp_path / "data")
     with (data / "sim01-dim.mp4").open("ab") as video:  # padding, as a small folder is not worth workers
@@ -46,6 +47,7 @@ def test_prepare_as_a_job_gives_the_store_of_a_local_prepare(cluster, scene, sto
     assert written_by[0] == 0 and sum(written_by) == len(store.shards)
 
 
+@pytest.mark.slow
 def test_a_job_says_that_it_takes_cpus_and_that_its_nodes_do_not_see_its_run(cluster, remote):
     arguments = "platform.train", "--data", remote, "--out", "kept", *tiny.flags(tiny.GAZE), "--set=train.device=auto"
     output = cluster.run(*arguments, fails=True, GAZECAST_DEVICE="auto")
@@ -53,6 +55,7 @@ def test_a_job_says_that_it_takes_cpus_and_that_its_nodes_do_not_see_its_run(clu
     assert f"does not see {cluster.local}/gazecast/kept" in output
 
 
+@pytest.mark.slow
 def test_an_error_on_one_rank_ends_the_job_at_once_with_its_cause(cluster, remote, tmp_path):
     arguments = ["platform.train", "--data", remote, "--out", "s3://lab/failing", "--workers", 2]
     arguments += ["--model", "lab:TooLargeForOneRank", *tiny.flags(tiny.TRAIN | tiny.EVALUATION)]
@@ -62,6 +65,7 @@ def test_an_error_on_one_rank_ends_the_job_at_once_with_its_cause(cluster, remot
     assert not cluster.train_workers_of(1) + cluster.train_workers_of(2)
 
 
+@pytest.mark.slow
 def test_a_sweep_with_two_workers_a_trial_records_a_diverging_one_and_goes_on(cluster, remote, tmp_path):
     (tmp_path / "space.yaml").write_text(
         "search: grid\nspace:\n  train.learning_rate: [1e9]\n  model.fusion: [sum, max]"

@@ -157,12 +157,14 @@ def test_onnx_equals_torch_and_the_manuals_loop_equals_a_stream(kind, run, tmp_p
         np.testing.assert_allclose(manual["forecast"](frame, gaze)[0], stream.push(frame, gaze).points, atol=1e-3)
 
 
-def test_a_run_carries_its_pretrained_encoder(scene, tmp_path):
+def test_a_run_carries_its_pretrained_encoder(brief_scene, tmp_path):
     save_for_hf(timm.create_model("test_convnext"), tmp_path / "encoder", safe_serialization=True)
-    run = tiny.train_gaze(scene, tmp_path / "run", {"model.encoder": tmp_path / "encoder", "model.inputs": "frame"})
+    run = tiny.train_gaze(
+        brief_scene, tmp_path / "run", {"model.encoder": tmp_path / "encoder", "model.inputs": "frame"}
+    )
     shutil.rmtree(tmp_path / "encoder")
     run = tiny.without_fallback(run, tmp_path / "copy")
-    gazecast.predict(run, scene / "sim01-bright.mp4", tmp_path, overlay=False, maps=True)
+    gazecast.predict(run, brief_scene / "sim01-bright.mp4", tmp_path, overlay=False, maps=True)
     batch, expected = first_steps(run, 10)
     np.testing.assert_allclose(np.load(tmp_path / "maps.npy")[:10], expected["model/frame"], atol=0.02)
     other = load_forecaster(run, CPU)(batch._replace(features=-batch.features), "frame")

@@ -99,12 +99,12 @@ def test_each_arm_states_its_compute_and_its_difference_from_the_controls(compar
     assert any(picture.title.startswith("Timelines") for picture in compared.result.pictures)
 
 
-def test_the_command_trains_its_own_gaze_model_and_then_labels_a_video(command, scene, tmp_path):
+def test_the_command_trains_its_own_gaze_model_and_then_labels_a_video(command, brief_scene, tmp_path):
     flags = tiny.flags(tiny.ACTIVITY | {"activity.gaze": "anticipated", "evaluation.calibration_windows": 8})
-    command("tasks.activity", "--data", scene, "--out", "run", "--json", "a.json", *flags)
+    command("tasks.activity", "--data", brief_scene, "--out", "run", "--json", "a.json", *flags)
     assert [row["name"] for row in json.loads((tmp_path / "a.json").read_text())["rows"]] == ["majority", "anticipated"]
     shutil.rmtree(tmp_path / "run/gaze-run")
-    command("gazecast", "label", "run", scene / "sim01-dim.mp4", "--out", "out")
+    command("gazecast", "label", "run", brief_scene / "sim01-dim.mp4", "--out", "out")
     assert read_labels(tmp_path / "out/timeline.csv") and (tmp_path / "out/overlay.mp4").exists()
 
 
@@ -141,9 +141,9 @@ def test_each_recording_is_labelled_with_its_own_gaze_where_it_has_any(compared,
     assert "has none that is valid" in result.facts["failed"]["sim02-dim"]
 
 
-def test_joint_training_reports_both_tasks_and_chooses_its_weights_as_training_apart_does(scene, tmp_path):
+def test_joint_training_reports_both_tasks_and_chooses_its_weights_as_training_apart_does(brief_scene, tmp_path):
     run = tiny.train_activity(
-        scene, tmp_path / "run", {"activity.joint": True, "activity.horizon": 4, **tiny.EVALUATION}
+        brief_scene, tmp_path / "run", {"activity.joint": True, "activity.horizon": 4, **tiny.EVALUATION}
     )
     has = {row["name"]: ("top1" in row, "info_gain_bits" in row) for row in run.result.rows}
     assert (has["joint"], has["none"], has["gaze-apart"]) == ((True, True), (True, False), (False, True))
@@ -197,9 +197,9 @@ def test_gaze_changes_what_the_classifier_says(backbone, entry):
     assert here.shape == (2, 3) and not torch.allclose(here, there)
 
 
-def test_cross_fitted_maps_come_from_the_model_that_did_not_see_the_frame(trained, scene, tmp_path):
+def test_cross_fitted_maps_come_from_the_model_that_did_not_see_the_frame(trained, brief_scene, tmp_path):
     settings = {"activity.gaze": "anticipated", "activity.gaze_run": trained, "activity.cross_fit": True}
-    run = tiny.train_activity(scene, tmp_path / "run", settings | tiny.EVALUATION)
+    run = tiny.train_activity(brief_scene, tmp_path / "run", settings | tiny.EVALUATION)
     split = tiny.job_of(run).split
     seen = [tiny.job_of(half).split.mask("train") for half in half_runs(f"{run}/cross-fit")]
     assert ((seen[0] ^ seen[1]) == split.mask("train")).all()
@@ -211,10 +211,10 @@ def test_cross_fitted_maps_come_from_the_model_that_did_not_see_the_frame(traine
     assert (source == np.select(seen, [1, 0], 2)).all()
 
 
-def test_cross_fitted_maps_are_all_made_before_the_clock_starts(trained, scene, tmp_path):
+def test_cross_fitted_maps_are_all_made_before_the_clock_starts(trained, brief_scene, tmp_path):
     for half in (0, 1):
-        tiny.train_gaze(scene, tmp_path / f"halves/half-{half}", {"data.training_half": half, "train.steps": 1})
-    store = gazecast.prepare(scene, tmp_path / "store")
+        tiny.train_gaze(brief_scene, tmp_path / f"halves/half-{half}", {"data.training_half": half, "train.steps": 1})
+    store = gazecast.prepare(brief_scene, tmp_path / "store")
     settings = {"activity.gaze": "anticipated", "activity.gaze_run": trained, "activity.cross_fit": True}
     settings["activity.half_runs"] = tmp_path / "halves"
     trainer = tiny.new_trainer(store, tmp_path / "run", None, settings, "classifier")

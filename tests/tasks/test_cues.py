@@ -139,9 +139,9 @@ def test_the_papers_baselines_and_another_tools_maps_are_scored(store, tmp_path)
 
 
 @pytest.mark.parametrize("name", ["dfg", "dfg-fast"])
-def test_the_ablation_trains_each_variant_equally_and_without_its_part(name, scene, tmp_path):
+def test_the_ablation_trains_each_variant_equally_and_without_its_part(name, brief_scene, tmp_path):
     settings = {"model.inputs": "frame", "evaluation.calibration_windows": 8}
-    run = tiny.train_gaze(scene, tmp_path / "run", settings, task="ablation", model=name)
+    run = tiny.train_gaze(brief_scene, tmp_path / "run", settings, task="ablation", model=name)
     variants = ("one-stream", "saliency-on-real", "no-discriminator")
     result, histories = run.result, {variant: tiny.history(run.child(variant)) for variant in ("full", *variants)}
     assert {row["name"] for row in result.rows} >= {"prior", "model/frame", "dfg-g/frame", "dfg-p/frame", *variants}

@@ -120,8 +120,8 @@ def test_gaze_tells_which_of_two_things_is_meant(backbone, tmp_path):
     assert top1["true"] > 0.95 > 0.75 > top1["fixed"]
 
 
-def test_all_arms_share_the_features_and_no_large_frames_are_kept(scene, trained, backbone, tmp_path):
-    store = gazecast.prepare(scene, tmp_path / "store")
+def test_all_arms_share_the_features_and_no_large_frames_are_kept(brief_scene, trained, backbone, tmp_path):
+    store = gazecast.prepare(brief_scene, tmp_path / "store")
     run = train(store, tmp_path / "run", backbone, 2, {"activity.gaze": "all", "activity.gaze_run": trained})
     assert len({str(tiny.history(run.child(row["name"]))[0]["loss"]) for row in run.result.rows[1:]}) == 5
     kinds = [name.split("-")[1].removesuffix(".arrow") for name in store.folder.names("caches") if ".arrow" in name]

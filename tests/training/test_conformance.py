@@ -24,10 +24,10 @@ CASES = {
 SECONDS = 0.6
 
 
-def start(name, scene, out, changes=(), **arguments):
+def start(name, brief_scene, out, changes=(), **arguments):
     task, settings, _ = CASES[name]
     settings = {key: value for key, value in (settings | dict(changes)).items() if value is not None}
-    return gazecast.train(scene, task, out=out, settings=settings | {"train.patience": 0}, **arguments)
+    return gazecast.train(brief_scene, task, out=out, settings=settings | {"train.patience": 0}, **arguments)
 
 
 def interrupt(name, *arguments):
@@ -53,8 +53,8 @@ def name(request):
 
 
 @pytest.fixture(scope="module")
-def timed(name, scene, tmp_path_factory):
-    return start(name, scene, tmp_path_factory.mktemp(name) / "run", {"train.steps": None}, minutes=SECONDS / 60)
+def timed(name, brief_scene, tmp_path_factory):
+    return start(name, brief_scene, tmp_path_factory.mktemp(name) / "run", {"train.steps": None}, minutes=SECONDS / 60)
 
 
 def test_minutes_are_for_each_model(name, timed):
@@ -65,17 +65,17 @@ def test_minutes_are_for_each_model(name, timed):
     assert timed.is_finished() and timed.folder.exists("report.html")
 
 
-def test_a_finished_run_is_left_as_it_is(name, timed, scene, caplog):
+def test_a_finished_run_is_left_as_it_is(name, timed, brief_scene, caplog):
     before = contents(timed)
     with pytest.raises(GazecastError, match="already exists"):
-        start(name, scene, timed)
+        start(name, brief_scene, timed)
     assert tiny.resume(timed).result.rows == timed.result.rows and "nothing is trained" in caplog.text
     assert contents(timed) == before
 
 
-def test_init_starts_each_model_from_what_was_learnt(name, timed, scene, tmp_path):
+def test_init_starts_each_model_from_what_was_learnt(name, timed, brief_scene, tmp_path):
     """At a rate of nothing, it validates as well as it did."""
-    run = start(name, scene, tmp_path / "run", {"train.steps": 1, "train.learning_rate": 1e-9}, init=timed)
+    run = start(name, brief_scene, tmp_path / "run", {"train.steps": 1, "train.learning_rate": 1e-9}, init=timed)
     for model in CASES[name][2]:
         assert run.child(model).description["score"] == pytest.approx(timed.child(model).description["score"], abs=0.02)
         new, old = (each.child(model).load_tensors(WEIGHTS) for each in (run, timed))
@@ -99,10 +99,10 @@ def test_resume_trains_each_model_on_and_makes_none_worse(name, timed, limit):
         assert models[0].description.seconds >= seconds + SECONDS
 
 
-def test_ctrl_c_keeps_what_was_learnt_and_resume_finishes_as_if_nothing_had_happened(name, scene, tmp_path):
+def test_ctrl_c_keeps_what_was_learnt_and_resume_finishes_as_if_nothing_had_happened(name, brief_scene, tmp_path):
     settings, run = {"train.steps": 14}, Run(tmp_path / "stopped")
-    whole = start(name, scene, tmp_path / "whole", settings)
-    interrupt(name, scene, run, settings)
+    whole = start(name, brief_scene, tmp_path / "whole", settings)
+    interrupt(name, brief_scene, run, settings)
     assert run.description.state == "interrupted"
     if name != "sweep":
         assert len(tiny.history(run.child(CASES[name][2][0]))) == 10
@@ -112,8 +112,8 @@ def test_ctrl_c_keeps_what_was_learnt_and_resume_finishes_as_if_nothing_had_happ
     assert resumed.is_finished() and resumed.result.rows == whole.result.rows
 
 
-def test_a_fold_that_had_not_begun_gets_as_long_as_the_others_in_all(scene, tmp_path):
-    interrupt("folds", scene, tmp_path, {"train.steps": 14})
+def test_a_fold_that_had_not_begun_gets_as_long_as_the_others_in_all(brief_scene, tmp_path):
+    interrupt("folds", brief_scene, tmp_path, {"train.steps": 14})
     tiny.resume(tmp_path, minutes=0.001)
     first, second = (tiny.settings_of(tmp_path / fold).train.minutes for fold in CASES["folds"][2])
     assert first == pytest.approx(second) and first > 0.001
