@@ -60,7 +60,7 @@ class Variant:
 @dataclass(frozen=True)
 class Recipe(ABC, Generic[S]):
     reported_role: ClassVar[str] = "val"  # of the table that training ends with
-    demo_minutes: ClassVar[float] = 2  # for each model, on the demo scene
+    demo_minutes: ClassVar[float] = 1.5  # for each model, on the demo scene
     trains_a_model: ClassVar[bool] = False  # itself, and not in variants
     may_change: ClassVar[tuple[str, ...]] = ()  # its own settings that a resume may change
 
