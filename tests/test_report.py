@@ -7,6 +7,9 @@ import pytest
 
 import gazecast
 from gazecast.core.results import Column, Curve, Result, Table, verdict_on
+from gazecast.evaluation.protocols import PROTOCOLS
+from gazecast.evaluation.scoring import Scores
+from gazecast.evaluation.verdicts import add_verdict
 from gazecast.report import terminal
 from gazecast.report.figures import line_colours
 from gazecast.report.files import html, latex
@@ -53,13 +56,26 @@ def test_a_report_opens_with_its_data_and_the_gain_over_no_model(trained, scene)
     result = gazecast.evaluate(trained)
     opening = html(result).partition("<table>")[0]
     assert f"Results on {scene.name}" in opening
-    for name, baseline in (("model/video", "prior"), ("model/video+gaze", "last-gaze")):
+    without_past_gaze = max("prior", "center", key=lambda name: result.row(name)["info_gain_bits"])
+    for name, baseline in (("model/video", without_past_gaze), ("model/video+gaze", "last-gaze")):
         gain = result.row(name)["info_gain_bits"] - result.row(baseline)["info_gain_bits"]
         assert f"({baseline}): {gain:+z.2f} bits" in opening
     with terminal.console.capture() as capture:
         terminal.show(result)
     assert (capture.get().count("velocity"), "shuffled AUC" in capture.get()) == (1, False)
     assert "shuffled AUC\N{NO-BREAK SPACE}↑" in html(result)
+
+
+def test_a_verdict_is_against_the_strongest_baseline():
+    bits_and_errors = {"prior": (0, 12), "center": (1, 10), "last-gaze": (1.5, 8), "hold": (np.nan, 16)}
+    bits_and_errors |= {"velocity": (np.nan, 20), "model/video": (0.5, 11), "model/gaze": (2, 9)}
+    sums = {name: np.tile([*own, 1.0], (4, 2, 1)) for name, own in bits_and_errors.items()}
+    scores = Scores(PROTOCOLS["dfg"], ["info_gain_bits", "aae_deg"], sums, "recordings", 4)
+    rows = [{"name": name, "info_gain_bits": bits, "aae_deg": error} for name, (bits, error) in bits_and_errors.items()]
+    add_verdict(result := Result(Table("", [], rows)), scores)
+    from_video, from_gaze, point = result.summary
+    assert "worse than a bell on the centre (center): -0.50 bits" in from_video
+    assert "(last-gaze): +0.50 bits" in from_gaze and "against 8.00° for a map around the latest gaze" in point
 
 
 def test_of_many_classes_the_commonest_confusions_are_listed():

@@ -8,6 +8,7 @@ from gazecast.core.results import Result, verdict_on
 from gazecast.evaluation.point_tables import error_of
 from gazecast.evaluation.scoring import Scores
 from gazecast.evaluation.summary import gain_over
+from gazecast.models.settings import sees_gaze
 
 _INPUTS = {
     "frame": "one frame",
@@ -25,25 +26,28 @@ ROW_MEANINGS = {
     **{f"dfg-g/{kind}": "Only the part of the model that finds what draws the eye." for kind in _INPUTS},
     **{f"dfg-p/{kind}": "Only the part of the model that adjusts the prior to the whole scene." for kind in _INPUTS},
 }
-_BASELINES = {"prior": "the usual map of gaze", "last-gaze": "a map around the latest gaze"}
+_WITHOUT_PAST_GAZE = {"prior": "the usual map of gaze", "center": "a bell on the centre"}
+_MAPS = _WITHOUT_PAST_GAZE | {"last-gaze": "a map around the latest gaze"}
+_POINTS = {"hold": "holding the latest sample", "velocity": "going on at the latest speed"} | _MAPS
 
 
 def add_verdict(result: Result, scores: Scores) -> None:
-    """For the richest model without past gaze, and the richest with it."""
+    """For the richest model without past gaze, and the richest with it, each beside its strongest baseline."""
     rows = {row["name"]: row for row in result.table.rows}
     result.row_meanings |= ROW_MEANINGS
     result.facts["beats_baseline"] = beats = {}
-    for kinds, baseline in ((("video", "frame"), "prior"), (("video+gaze", "gaze"), "last-gaze")):
+    for kinds, baselines in ((("video", "frame"), _WITHOUT_PAST_GAZE), (("video+gaze", "gaze"), _MAPS)):
         if kind := next((kind for kind in kinds if f"model/{kind}" in rows), None):
             name = f"model/{kind}"
+            baseline = max((each for each in baselines if each in rows), key=lambda each: rows[each]["info_gain_bits"])
             bits, interval = gain_over(scores, name, baseline)
             beats[name] = bool(interval and interval[0] > 0)
             result.summary.append(
-                f"From {_INPUTS[kind]}, the model is {verdict_on(bits, interval)} {_BASELINES[baseline]} "
+                f"From {_INPUTS[kind]}, the model is {verdict_on(bits, interval)} {baselines[baseline]} "
                 f"({baseline}): {_in_bits(bits, interval)}."
             )
-            if baseline == "last-gaze" and "hold" in rows:
-                result.summary.append(_beside_hold(rows, name))
+            if sees_gaze(kind) and "hold" in rows:
+                result.summary.append(_beside_best_point(rows, name))
     if not beats:
         if "last-gaze" in rows:
             gain = _in_bits(*gain_over(scores, "last-gaze", "prior"))
@@ -62,10 +66,11 @@ def _in_bits(bits: float, interval: list[float] | None) -> str:
     return f"{bits:+z.2f} bits{spread}, so it finds the true gaze {np.exp2(bits):.1f} times as probable"
 
 
-def _beside_hold(rows: Mapping[str, dict], name: str) -> str:
+def _beside_best_point(rows: Mapping[str, dict], name: str) -> str:
     key = error_of(list(rows.values()))[0]
     unit = "°" if key == "aae_deg" else "% of the diagonal"
+    best = min(_POINTS, key=lambda baseline: rows[baseline][key])
     return (
         f"Its point is on average {rows[name][key]:.2f}{unit} from the gaze, "
-        f"against {rows['hold'][key]:.2f}{unit} for holding the latest sample."
+        f"against {rows[best][key]:.2f}{unit} for {_POINTS[best]} ({best})."
     )

@@ -38,5 +38,7 @@ def add_verdict(result: Result, arms: list[str], suffix: str, differences: list[
             result.summary.append(
                 f"With {gaze} it is {verdict_on(gain, interval)} without gaze: {100 * gain:+z.1f} points{spread}."
             )
-    if arms:
+    if any(result.row(arm + suffix)["timeline_accuracy"] > majority for arm in arms):
         result.advice = "draft further recordings with gazecast label, correct them, and train on with --init."
+    elif arms:
+        result.advice = "code more recordings or train for longer, and check the labels with gazecast inspect."
