@@ -48,13 +48,8 @@ class Leaderboard:
         if self._live:
             self._live.update(rich_table(self._table()), refresh=True)
         elif record["status"] != "running":
-            log.info(
-                "%s %s (%s): %s",
-                record["name"],
-                record["status"],
-                _settings_of(record),
-                record.get("error") or f"{record['score']:.3f}",
-            )
+            outcome = record.get("error", "no score") if record["score"] is None else f"{record['score']:.3f}"
+            log.info("%s %s (%s): %s", record["name"], record["status"], _settings_of(record), outcome)
 
     def end_running(self) -> None:
         for record in [record for record in self.records.values() if record["status"] == "running"]:
