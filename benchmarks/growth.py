@@ -54,7 +54,7 @@ def main(
     large = (_SUBJECTS, 10 * _SECONDS) if longer else (10 * _SUBJECTS, _SECONDS)
     rows: dict[str, Row] = defaultdict(dict)
     with tempfile.TemporaryDirectory() as scratch:
-        save_for_hf(timm.create_model("test_vit"), Path(scratch, "backbone"), safe_serialization=True)
+        save_for_hf(timm.create_model("test_vit"), f"{scratch}/backbone", safe_serialization=True)
         for size, (subjects, seconds) in {"usual": (_SUBJECTS, _SECONDS), "large": large}.items():
             write_demo(Path(scratch, size, "data"), subjects, seconds, seed=1)
             for name, line in _COMMANDS.items():

@@ -8,7 +8,6 @@ from gazecast.core.results import Result, verdict_on
 from gazecast.evaluation.point_tables import error_of
 from gazecast.evaluation.scoring import Scores
 from gazecast.evaluation.summary import gain_over
-from gazecast.models.settings import sees_gaze
 
 _INPUTS = {
     "frame": "one frame",
@@ -46,7 +45,7 @@ def add_verdict(result: Result, scores: Scores) -> None:
                 f"From {_INPUTS[kind]}, the model is {verdict_on(bits, interval)} {baselines[baseline]} "
                 f"({baseline}): {_in_bits(bits, interval)}."
             )
-            if sees_gaze(kind) and "hold" in rows:
+            if "last-gaze" in baselines and "hold" in rows:
                 result.summary.append(_beside_best_point(rows, name))
     if not beats:
         if "last-gaze" in rows:

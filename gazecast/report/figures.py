@@ -37,9 +37,9 @@ _STYLE = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "a
 
 
 @contextmanager
-def _axes(width: float, height: float, layout: str | None = "constrained") -> Iterator[tuple[Figure, Axes]]:
+def _axes(width: float, height: float, fits_margins: bool = True) -> Iterator[tuple[Figure, Axes]]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore", category=UserWarning):  # type: ignore[arg-type]
-        figure = Figure((width, height), dpi=110, layout=layout)
+        figure = Figure((width, height), dpi=110, layout="constrained" if fits_margins else None)
         yield figure, figure.subplots()
 
 
@@ -54,7 +54,7 @@ def curve_address(curve: Curve, colours: Mapping[str, str]) -> str:
     """Its margins, in inches, are fixed: fitting them takes longer than drawing."""
     legend = 0.7 + 0.075 * max(map(len, curve.lines)) if len(curve.lines) > 1 else 0.2
     width, height = max(6.2, 4 + legend), max(3.3, 0.2 * len(curve.lines))
-    with _axes(width, height, layout=None) as (figure, axes):
+    with _axes(width, height, fits_margins=False) as (figure, axes):
         figure.subplots_adjust(0.75 / width, 0.5 / height, 1 - legend / width, 1 - 0.2 / height)
         for index, (name, (x, y)) in enumerate(curve.lines.items()):
             if curve.points_only:
