@@ -64,6 +64,7 @@ def test_a_gaze_model_of_ones_own_learns_beside_the_baselines_and_streams(own_mo
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_an_activity_model_of_ones_own_trains_on_two_workers(own_modules, command, scene, tmp_path):
     line = ["--data", scene, "--model", "my_models:Motion", "--gaze", "none", "--workers", 2, "--out", "run"]
     assert "Training on 2 workers" in command("tasks.activity", *line, *tiny.flags(tiny.TRAIN))

@@ -53,7 +53,7 @@ def line_colours(rows: Iterable[str], curves: Iterable[Curve]) -> dict[str, str]
 def curve_address(curve: Curve, colours: Mapping[str, str]) -> str:
     """Its margins, in inches, are fixed: fitting them takes longer than drawing."""
     legend = 0.7 + 0.075 * max(map(len, curve.lines)) if len(curve.lines) > 1 else 0.2
-    width, height = max(6.2, 4 + legend), max(3.3, 0.2 * len(curve.lines))
+    width, height = max(6.2, 4 + legend), max(3.3, 0.4 + 0.2 * len(curve.lines))
     with _axes(width, height, fits_margins=False) as (figure, axes):
         figure.subplots_adjust(0.75 / width, 0.5 / height, 1 - legend / width, 1 - 0.2 / height)
         for index, (name, (x, y)) in enumerate(curve.lines.items()):
@@ -72,7 +72,7 @@ def curve_address(curve: Curve, colours: Mapping[str, str]) -> str:
             axes.xaxis.set_minor_formatter("")
         axes.grid(alpha=0.25)
         if len(curve.lines) > 1:
-            axes.legend(loc="upper left", bbox_to_anchor=(1, 1.05), frameon=False)
+            axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
         figure.savefig(svg := io.BytesIO(), format="svg")
     return _address("image/svg+xml", svg.getvalue())
 

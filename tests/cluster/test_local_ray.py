@@ -54,6 +54,7 @@ def test_a_private_rays_workers_have_the_users_home_and_so_their_credentials(two
     assert two_ranks["home"] == str(Path.home())
 
 
+@pytest.mark.slow
 def test_evaluate_on_two_workers_gives_the_table_of_one(trained, command, tmp_path):
     assert "on 2 workers" in command("gazecast", "evaluate", trained, "--workers", 2, "--json", "two.json")
     tables = json.loads((tmp_path / "two.json").read_text())["rows"], gazecast.evaluate(trained).rows
@@ -73,6 +74,7 @@ def test_an_activity_sweep_shares_one_gaze_model_and_its_winner_labels_a_video(s
     assert gazecast.predict(run, scene / "sim01-dim.mp4", tmp_path / "out", overlay=False)[0].name == "timeline.csv"
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_resumes_without_repeating_trials(command, scene, tmp_path, monkeypatch):
     (tmp_path / "space.yaml").write_text(
         "space:\n  train.l1_weight: {log: [0.01, 1000]}\n  model.output_length: [8, 12]\n"

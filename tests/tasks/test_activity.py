@@ -28,9 +28,9 @@ def learnt(squares, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def compared(trained, scene, tmp_path_factory):
+def compared(trained, brief_scene, tmp_path_factory):
     settings = {"activity.gaze": "all", "activity.gaze_run": trained, "train.steps": 10**6}
-    return tiny.train_activity(scene, tmp_path_factory.mktemp("compared") / "run", settings, minutes=0.01)
+    return tiny.train_activity(brief_scene, tmp_path_factory.mktemp("compared") / "run", settings, minutes=0.01)
 
 
 def test_the_classifier_learns_motion_from_videos_without_gaze(learnt):
@@ -109,11 +109,11 @@ def test_the_command_trains_its_own_gaze_model_and_then_labels_a_video(command, 
 
 
 @pytest.mark.parametrize("arm", ["anticipated", "true"])
-def test_labelling_a_video_gives_the_timeline_of_evaluation(arm, compared, scene, tmp_path):
+def test_labelling_a_video_gives_the_timeline_of_evaluation(arm, compared, brief_scene, tmp_path):
     run, split = compared.child(arm), tiny.job_of(compared).split
     saved, shard = run.load_tensors("probabilities.safetensors"), split.shards_in("test")[0]
-    gaze = scene / f"{shard.name}.gaze.csv" if arm == "true" else None
-    gazecast.predict(run, scene / f"{shard.name}.mp4", tmp_path, gaze=gaze, overlay=False)
+    gaze = brief_scene / f"{shard.name}.gaze.csv" if arm == "true" else None
+    gazecast.predict(run, brief_scene / f"{shard.name}.mp4", tmp_path, gaze=gaze, overlay=False)
     expected = np.array(run.description["classes"][""])[saved["timeline/0"][: shard.steps]]
     assert labels_by_step(tmp_path / "timeline.csv", shard.steps).tolist() == expected.tolist()
     first = (tmp_path / "timeline.csv").read_text().splitlines()[1].split(",")
@@ -124,17 +124,17 @@ def test_labelling_a_video_gives_the_timeline_of_evaluation(arm, compared, scene
     assert float(first[4]) == pytest.approx(confidence.item(), abs=1e-3)
 
 
-def test_the_arm_anticipated_is_fine_tuned_with_the_maps_that_it_has_learnt(compared, scene, tmp_path):
+def test_the_arm_anticipated_is_fine_tuned_with_the_maps_that_it_has_learnt(compared, brief_scene, tmp_path):
     earlier, settings = compared.child("anticipated"), {"train.steps": 1, "train.validation_windows": 8}
-    run = gazecast.train(scene, init=earlier, out=tmp_path / "run", settings=settings)
+    run = gazecast.train(brief_scene, init=earlier, out=tmp_path / "run", settings=settings)
     weights = "gaze/weights.safetensors"
     assert run.child("anticipated").folder.digest(weights) == earlier.folder.digest(weights)
 
 
-def test_each_recording_is_labelled_with_its_own_gaze_where_it_has_any(compared, scene, tmp_path):
+def test_each_recording_is_labelled_with_its_own_gaze_where_it_has_any(compared, brief_scene, tmp_path):
     (tmp_path / "data").mkdir()
     for name in ("sim01-dim.mp4", "sim01-dim.gaze.csv", "sim02-dim.mp4"):
-        shutil.copy(scene / name, tmp_path / "data")
+        shutil.copy(brief_scene / name, tmp_path / "data")
     result = gazecast.label(compared, tmp_path / "data", tmp_path / "all", overlay=False)
     assert {row["name"]: row["arm"] for row in result.rows} == {"sim01-dim": "true", "sim02-dim": "anticipated"}
     result = gazecast.label(compared.child("true"), tmp_path / "data", tmp_path / "true", overlay=False)

@@ -137,6 +137,7 @@ def test_a_resumed_run_equals_an_uninterrupted_one(squares, backbone, tmp_path, 
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_two_workers_label_a_study_as_one_does_and_name_a_bad_recording(learnt, squares, command, tmp_path):
     study = shutil.copytree(squares, tmp_path / "study")
     write(study / "blind.gaze.csv", "time_s,x_norm,y_norm", "0,0.5,0.5", "1,0.5,0.5")

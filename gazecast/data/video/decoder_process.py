@@ -111,12 +111,12 @@ class Reader:
         self._watchdog.start()
         self._video: Any = None
         self._frame = np.empty(0)
-        self.position = -1
+        self.position, self._threads = -1, 1
 
     def open(self, path: str, width: int, height: int, threads: int) -> tuple[float, bool]:
         """A stored pixel's width over its height in the upright frame, and whether decord would miss a rotation."""
-        self.position = -1
-        with self._watchdog.watching(1 + Path(path).stat().st_size / _INDEXED_BYTES_PER_LIMIT):
+        self.position, self._threads = -1, threads
+        with self._watchdog.watching(threads + Path(path).stat().st_size / _INDEXED_BYTES_PER_LIMIT):
             self._video = played = PyAvVideo(path, width, height, threads)
             is_turned = played.quarter_turns != 0 and played.container != "mov"
             if played.container in _DECORD_CONTAINERS and not is_turned:
@@ -159,7 +159,7 @@ class Reader:
         return (len(indices), *self._frame.shape)
 
     def close(self) -> None:
-        with self._watchdog.watching():
+        with self._watchdog.watching(self._threads):
             self._video = None
         self._log.seek(0)
         self._log.truncate()
@@ -168,7 +168,7 @@ class Reader:
         self.position += 1
         if self.position % _FRAMES_PER_PAUSE == 1:
             _let_decoding_catch_up()
-        with self._watchdog.watching():
+        with self._watchdog.watching(self._threads):  # each works on a frame of its own
             return self._video.next()
 
     def _check_log(self) -> None:
